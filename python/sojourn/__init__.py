@@ -1,0 +1,17 @@
+"""Multistate and continuous-time hidden Markov models."""
+
+from sojourn._core import __version__
+from sojourn.errors import DataError, FitWarning, ModelError
+from sojourn.results.estimate import Estimate
+from sojourn.threads import set_threads, set_threads_from_environment
+
+__all__ = [
+    "DataError",
+    "Estimate",
+    "FitWarning",
+    "ModelError",
+    "__version__",
+    "set_threads",
+]
+
+set_threads_from_environment()

@@ -1,0 +1,16 @@
+"""Sizes past which the library refuses at once, rather than run out of memory or time."""
+
+from sojourn.errors import ModelError
+
+STATES = 500
+SYMBOLS = 10_000
+PARAMETERS = 50_000
+CURVATURE_PARAMETERS = 3_000
+"""Free parameters for the quasi-Newton method and for standard errors, which need a square matrix."""
+SIMULATED_ROWS = 200_000_000
+"""Jumps or observations in one simulation."""
+
+
+def require_within(count: float, limit: int, what: str) -> None:
+    if count > limit:
+        raise ModelError(f"That is {count:,.0f} {what}; the limit is {limit:,}.")

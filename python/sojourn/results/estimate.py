@@ -1,0 +1,127 @@
+"""A quantity with its uncertainty."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from sojourn._typing import Floats, Scale
+from sojourn.errors import ModelError
+from sojourn.scales import link
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Axes: TypeAlias = Mapping[str, Sequence[Any]]
+"""The name and the labels of each axis of an array, in order."""
+
+
+def normal_quantile(level: float) -> float:
+    """How many standard errors a two-sided interval reaches on each side."""
+    if not 0 < level < 1:
+        raise ModelError(f"level must lie between 0 and 1, such as 0.95; it is {level}.")
+    return NormalDist().inv_cdf((1 + level) / 2)
+
+
+def wald_limits(value: Floats, se: Floats, scale: Scale, level: float) -> tuple[Floats, Floats]:
+    """Limits that are symmetric on `scale`. A value with no error is its own interval."""
+    forward, inverse, slope = link(scale)
+    with np.errstate(all="ignore"):
+        # A negative value, such as the diagonal of a generator, mirrors its magnitude.
+        sign = np.where(value < 0, -1.0, 1.0) if scale == "log" else 1.0
+        size = np.clip(value, 0, 1) if scale == "logit" else sign * value
+        centre, reach = forward(size), normal_quantile(level) * se / slope(size)
+        ends = sign * inverse(centre - reach), sign * inverse(centre + reach)
+    certain = (se == 0) | (np.isinf(centre) & ~np.isnan(se))
+    lower, upper = np.minimum(*ends), np.maximum(*ends)
+    return np.where(certain, value, lower), np.where(certain, value, upper)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A number or an array, with standard errors and confidence limits of the same shape.
+
+    Attributes
+    ----------
+    value, se, lower, upper
+        Floats or arrays. The last three are NaN where the data do not determine the value.
+    level
+        The confidence level of the limits.
+    name
+        What was estimated.
+    axes
+        The name and the labels of each axis.
+    notes
+        What else a reader of this estimate must know.
+
+    Examples
+    --------
+    >>> sj.Estimate.from_se(2.0, 0.5, scale="log", name="mttf")
+    mttf: 2 (se 0.5, 95% interval 1.22526 to 3.2646)
+    """
+
+    value: Any
+    se: Any
+    lower: Any
+    upper: Any
+    level: float = 0.95
+    name: str = "estimate"
+    axes: Axes = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for part in ("value", "se", "lower", "upper"):
+            array = np.asarray(getattr(self, part), dtype=float)
+            object.__setattr__(self, part, array if array.ndim else float(array))
+
+    @classmethod
+    def from_se(
+        cls,
+        value: ArrayLike,
+        se: ArrayLike,
+        *,
+        scale: Scale = "linear",
+        level: float = 0.95,
+        name: str = "estimate",
+        axes: Axes | None = None,
+        notes: Sequence[str] = (),
+    ) -> Estimate:
+        """An estimate whose interval is the normal one on `scale`, so that it stays in range."""
+        value, se = np.asarray(value, dtype=float), np.asarray(se, dtype=float)
+        lower, upper = wald_limits(value, se, scale, level)
+        return cls(value, se, lower, upper, level, name, axes or {}, tuple(notes))
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each element, with `estimate`, `se`, `lower` and `upper`."""
+        import pandas as pd
+
+        shape = np.shape(self.value)
+        axes = self.axes or {f"axis {k}": range(size) for k, size in enumerate(shape)}
+        index = pd.Index([self.name])
+        if shape:
+            index = pd.MultiIndex.from_product([list(a) for a in axes.values()], names=list(axes))
+        parts = {"estimate": self.value, "se": self.se, "lower": self.lower, "upper": self.upper}
+        return pd.DataFrame(
+            {column: np.ravel(part) for column, part in parts.items()},
+            index=index.get_level_values(0) if len(shape) == 1 else index,
+        )
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Floats:
+        return np.array(self.value, dtype=dtype)
+
+    def __repr__(self) -> str:
+        level = f"{100 * self.level:g}%"
+        if np.ndim(self.value):
+            text = f"{self.name}, with {level} intervals\n{self.to_frame()}"
+        else:
+            interval = f"{level} interval {self.lower:.6g} to {self.upper:.6g}"
+            text = f"{self.name}: {self.value:.6g} (se {self.se:.3g}, {interval})"
+        return "\n".join([text, *self.notes])
