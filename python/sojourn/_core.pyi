@@ -161,3 +161,6 @@ class Engine:
 # ---- Simulation
 
 # ---- Counts and progressive chains
+
+def count_transitions(codes: Codes, offsets: Ints, states: int, weights: Floats | None) -> Floats:
+    """Steps [from, to], with a weight for each subject. Pairs that hold a -1 are skipped."""

@@ -1,6 +1,7 @@
 //! `sojourn._core`: converts arrays and errors, and releases the GIL. No mathematics lives here.
 
 mod call;
+mod counts;
 
 use pyo3::prelude::*;
 use sojourn_core::{interrupt, parallel};
@@ -19,6 +20,7 @@ fn threads() -> usize {
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     interrupt::install(call::signal_is_pending);
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(counts::count_transitions, module)?)?;
     module.add_function(wrap_pyfunction!(set_threads, module)?)?;
     module.add_function(wrap_pyfunction!(threads, module)?)?;
     Ok(())
