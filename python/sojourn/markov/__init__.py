@@ -1,0 +1,1 @@
+"""The mathematics of chains with known values: no names, no data, no fitting."""
