@@ -1,0 +1,78 @@
+"""What the quantities need to know of a model."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+
+from sojourn._typing import Covariates, Floats, Label
+from sojourn.errors import ModelError, unknown
+from sojourn.markov.dynamics import Dynamics
+from sojourn.markov.elimination import closed_classes, stationary_law
+from sojourn.markov.labels import ByState
+
+if TYPE_CHECKING:
+    from sojourn.emissions.law import OutcomeLaw
+
+Initial: TypeAlias = Label | ByState | None
+"""A state, a law on the states, "stationary", or None for the model's own initial law."""
+
+Signal: TypeAlias = Literal["fresh", "held"]
+"""Whether the outcome is drawn anew at each look, or on entering a state and then kept."""
+
+Outcomes: TypeAlias = Collection[Any]
+"""A set or a list of outcomes, or an interval as the tuple (low, high)."""
+
+
+class QuantityBase(ABC):
+    """A model, as far as its quantities are concerned."""
+
+    @property
+    @abstractmethod
+    def states(self) -> tuple[Label, ...]:
+        """The labels of the states, in order."""
+
+    @property
+    @abstractmethod
+    def signal(self) -> Signal | None:
+        """How the outcome behaves between looks; None for a chain that is seen directly."""
+
+    @abstractmethod
+    def _dynamics(self, covariates: Covariates | None, since: float) -> Dynamics:
+        """The law of motion from the clock time `since`."""
+
+    @abstractmethod
+    def _start(self, initial: Initial, covariates: Covariates | None) -> Floats:
+        """The law of the state now."""
+
+    @abstractmethod
+    def _outcome_laws(self, covariates: Covariates | None) -> Sequence[OutcomeLaw | None]:
+        """The law of the outcome in each state; None where nothing is emitted."""
+
+    def _long_run(
+        self, dynamics: Dynamics, initial: Initial, covariates: Covariates | None
+    ) -> Floats:
+        """The long-run law, which asks for the start only if it depends on it."""
+        if initial is None and len(closed_classes(dynamics.matrices[-1])) == 1:
+            return stationary_law(dynamics.matrices[-1])
+        return dynamics.propagate(self._start(initial, covariates), np.inf)
+
+    def _signal_kind(self, signal: Signal | None) -> Signal:
+        """The kind of signal that was asked for, or else the model's."""
+        if self.signal is None:
+            raise ModelError("This chain is seen directly and has no signal; use an HMM.")
+        if signal not in (None, "fresh", "held"):
+            raise ModelError(unknown("signal", signal, ["fresh", "held"]))
+        return signal or self.signal
+
+    def _chance_of(
+        self, outcomes: Outcomes, covariates: Covariates | None, silent: float
+    ) -> Floats:
+        """G(i, outcomes) for each state i, and `silent` for a state that emits nothing."""
+        self._signal_kind(None)
+        laws = self._outcome_laws(covariates)
+        chances = [silent if law is None else law.probability(outcomes) for law in laws]
+        return np.clip(chances, 0.0, 1.0)

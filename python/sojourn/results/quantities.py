@@ -1,0 +1,158 @@
+"""Each quantity of a model, as a method of its fit that returns an `Estimate`."""
+
+from __future__ import annotations
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import MethodType
+from typing import Any, NamedTuple, Protocol, cast
+
+import numpy as np
+
+from sojourn._typing import Scale
+from sojourn.errors import ModelError, unknown
+from sojourn.models.quantities import Quantities
+from sojourn.models.quantities.reliability import Conditions
+from sojourn.results.estimate import Axes, Estimate
+
+
+class Target(NamedTuple):
+    """A function of a model, with what an interval for it needs to know."""
+
+    function: Callable[[Any], Any]
+    scale: Scale
+    name: str
+    axes: Axes
+
+
+class EstimateMethod(Protocol):
+    """A quantity's own arguments, then those of `Fit.estimate`."""
+
+    def __call__(
+        self, *args: Any, level: float = 0.95, method: str = "delta", **kwargs: Any
+    ) -> Estimate: ...
+
+
+class Estimated:
+    """A method of a fit that estimates the model's method of the same name.
+
+    `axes` names the axes of the result that follow those of the time `t`, if it takes one.
+    """
+
+    def __init__(self, scale: Scale, *axes: str) -> None:
+        self.scale, self.axes = scale, axes
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+        quantity = getattr(Quantities, name)
+        self.signature = inspect.signature(quantity)
+        self.keywords = set(self.signature.parameters)
+        if "conditions" in self.keywords:
+            self.keywords |= Conditions.__optional_keys__
+
+        def estimate(fit: EstimatedQuantities, /, *args: Any, **kwargs: Any) -> Estimate:
+            own = {key: kwargs.pop(key) for key in self.keywords & kwargs.keys()}
+            return fit._estimate_target(self.target(fit.model, *args, **own), **kwargs)
+
+        estimate.__name__ = estimate.__qualname__ = name
+        estimate.__doc__ = (
+            f"The model's `{name}{self.signature}` as an `Estimate`.\n\n"
+            "`level=`, `method=` and the other options of `estimate` choose the interval.\n\n"
+            + (inspect.getdoc(quantity) or "").partition("\nExamples\n")[0]
+        )
+        self.function = estimate
+
+    def __get__(self, fit: object, owner: type | None = None) -> EstimateMethod:
+        return cast(
+            EstimateMethod, self.function if fit is None else MethodType(self.function, fit)
+        )
+
+    def target(self, model: Quantities, /, *args: Any, **kwargs: Any) -> Target:
+        # The function is called many times, so an iterator of states must not run dry.
+        kwargs = {k: list(v) if isinstance(v, Iterator) else v for k, v in kwargs.items()}
+        arguments = self.signature.bind(model, *args, **kwargs).arguments
+        axes = time_axes(arguments.get("t"))
+        axes.update({axis: _labels(model, axis, arguments) for axis in self.axes})
+        name = self.name
+        return Target(lambda m: getattr(m, name)(*args, **kwargs), self.scale, name, axes)
+
+
+def time_axes(t: Any, name: str = "t") -> dict[str, Sequence[Any]]:
+    """The axes that an array of times gives to a result."""
+    if np.ndim(t) == 1:
+        return {name: np.asarray(t).tolist()}
+    return {f"{name} axis {k}": range(size) for k, size in enumerate(np.shape(t))}
+
+
+def _labels(model: Quantities, axis: str, arguments: Mapping[str, Any]) -> Sequence[Any]:
+    if axis.endswith("pair") and arguments.get("within") is None:
+        return model.coupled_states(covariates=arguments.get("covariates"))
+    return model.states
+
+
+class EstimatedQuantities(ABC):
+    """The quantities of a fitted model, each with its standard error and interval."""
+
+    @property
+    @abstractmethod
+    def model(self) -> Quantities:
+        """The model at the estimates."""
+
+    @abstractmethod
+    def estimate(
+        self,
+        f: Callable[[Any], Any],
+        *,
+        scale: Scale = "linear",
+        level: float = 0.95,
+        method: Any = "delta",
+        name: str = "estimate",
+        axes: Axes | None = None,
+        **options: Any,
+    ) -> Estimate:
+        """Any function of the model, with its uncertainty."""
+
+    generator = Estimated("log", "from", "to")
+    transition_matrix = Estimated("logit", "from", "to")
+    stationary = Estimated("logit", "state")
+    occupancy = Estimated("logit", "state")
+    mean_sojourn = Estimated("log", "state")
+    next_state = Estimated("logit", "from", "to")
+    absorption = Estimated("logit", "from", "to")
+    time_in_state = Estimated("log", "state")
+    visits = Estimated("log", "state")
+    present_value = Estimated("linear")
+    passage_probability = Estimated("logit", "from")
+    passage_time = Estimated("log", "from")
+
+    reliability = Estimated("logit")
+    failure_probability = Estimated("logit")
+    failure_rate = Estimated("log")
+    failure_frequency = Estimated("log")
+    availability = Estimated("logit")
+    interval_availability = Estimated("logit")
+    steady_availability = Estimated("logit")
+    mttf = Estimated("log")
+    mttr = Estimated("log")
+    mtbf = Estimated("log")
+
+    coupled_generator = Estimated("log", "from pair", "to pair")
+    apply_generator = Estimated("linear")
+    coupled_transition_matrix = Estimated("logit", "from pair", "to pair")
+    coupled_stationary = Estimated("logit", "pair")
+
+    def _target(self, quantity: str, /, *args: Any, **kwargs: Any) -> Target:
+        """The quantity of this name, at these arguments, for any way of finding an interval."""
+        known = {k: v for k, v in vars(EstimatedQuantities).items() if isinstance(v, Estimated)}
+        if quantity not in known:
+            raise ModelError(unknown("quantity", quantity, known))
+        return known[quantity].target(self.model, *args, **kwargs)
+
+    def _estimate_target(self, target: Target, **options: Any) -> Estimate:
+        described: dict[str, Any] = {
+            "scale": target.scale,
+            "name": target.name,
+            "axes": target.axes,
+        }
+        return self.estimate(target.function, **described | options)
