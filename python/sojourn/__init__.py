@@ -1,6 +1,7 @@
 """Multistate and continuous-time hidden Markov models."""
 
 from sojourn._core import __version__
+from sojourn.data.panel import Panel
 from sojourn.errors import DataError, FitWarning, ModelError
 from sojourn.results.estimate import Estimate
 from sojourn.threads import set_threads, set_threads_from_environment
@@ -10,6 +11,7 @@ __all__ = [
     "Estimate",
     "FitWarning",
     "ModelError",
+    "Panel",
     "__version__",
     "set_threads",
 ]

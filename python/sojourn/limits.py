@@ -4,6 +4,7 @@ from sojourn.errors import ModelError
 
 STATES = 500
 SYMBOLS = 10_000
+FACTOR_LEVELS = 1_000
 PARAMETERS = 50_000
 CURVATURE_PARAMETERS = 3_000
 """Free parameters for the quasi-Newton method and for standard errors, which need a square matrix."""

@@ -1,0 +1,1 @@
+"""Observations, checked and grouped by subject. Nothing here knows a model."""

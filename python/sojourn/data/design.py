@@ -1,0 +1,290 @@
+"""The coding of covariates as columns of numbers."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sojourn._typing import Bools, Covariates, Floats, Ints, Label
+from sojourn.data import terms
+from sojourn.data.formula import expressions, plain_terms, unsafe_part
+from sojourn.data.panel import Panel
+from sojourn.data.rows import Rows
+from sojourn.data.table import Table
+from sojourn.data.values import Describe, Factor, Values, as_number, blanks, refuse, to_numbers
+from sojourn.errors import DataError, ModelError, listed
+
+Levels = Mapping[str, Sequence[Any]]
+
+_FEWEST_MEASUREMENTS = 10
+"""Text with this many distinct numbers in it is taken for numbers that were misread."""
+_COLLINEAR = 1e-12
+"""The least share of a column's variance that the others must leave unexplained."""
+
+
+class _Source(NamedTuple):
+    """The rows to be coded."""
+
+    names: Collection[str]
+    values: Callable[[str], Values]
+    length: int
+    describe: Describe
+
+    @classmethod
+    def of_panel(cls, panel: Panel, used: Bools | None) -> _Source:
+        whole = cls(panel.columns, panel.column_values, panel.n_rows, panel.describe_rows)
+        return whole if used is None else whole.subset(np.flatnonzero(used))
+
+    @classmethod
+    def of_table(cls, columns: Any) -> _Source:
+        table = Table.snapshot(columns)
+        return cls(table.names, table.values, table.length, Rows.grouped(table, ()).describe)
+
+    def subset(self, rows: Ints) -> _Source:
+        return _Source(
+            self.names,
+            lambda name: self.values(name)[rows],
+            len(rows),
+            lambda chosen: self.describe(rows[chosen]),
+        )
+
+
+@dataclass(frozen=True)
+class Design:
+    """A formula, with the levels, knots and centres that it learnt from data.
+
+    Examples
+    --------
+    >>> from sojourn.data.design import Design
+    >>> design = Design.learn_from("~ age + arm", {"age": [50, 61, 47], "arm": ["a", "b", "c"]})
+    >>> design.names
+    ('age', 'arm[T.b]', 'arm[T.c]')
+    >>> design.row({"age": 55, "arm": "c"}).tolist()
+    [55.0, 0.0, 1.0]
+    """
+
+    formula: str
+    variables: tuple[str, ...]
+    """The columns of the data that it needs."""
+    names: tuple[str, ...]
+    """The columns that it makes. There is no intercept."""
+    levels: Mapping[str, tuple[Label, ...]] = field(hash=False)
+    """The levels of the variables that are text or categorical; the first is the reference."""
+    _state: str = field(repr=False)
+
+    @classmethod
+    def learn(
+        cls, formula: str, panel: Panel, used: Bools | None = None, levels: Levels | None = None
+    ) -> Design:
+        """The coding of a formula on the used rows. `levels` overrides those of some `factors`."""
+        return cls._learn(formula, _Source.of_panel(panel, used), levels or {})
+
+    @classmethod
+    def learn_from(cls, formula: str, table: Any, levels: Levels | None = None) -> Design:
+        """The coding of a formula on a table or a mapping of equally long columns."""
+        return cls._learn(formula, _Source.of_table(table), levels or {})
+
+    @classmethod
+    def _learn(cls, formula: str, source: _Source, given: Levels) -> Design:
+        variables = _variables(formula, source.names)
+        if variables and source.length == 0:
+            raise DataError(f"There are no rows from which to learn the formula {formula!r}.")
+        columns = {name: source.values(name) for name in variables}
+        source = source._replace(values=columns.__getitem__)
+        chosen = {name: tuple(map(terms.as_level, seen)) for name, seen in given.items()}
+        categorised = _categorised(formula)
+        levels = {}
+        for name, values in columns.items():
+            if isinstance(values, Factor):
+                _require_filled(values, name, source.describe)
+                levels[name] = chosen.get(name) or terms.factor_codes(values)[1]
+                if name not in categorised.values():
+                    _refuse_misread_numbers(values, levels[name], name, source.describe)
+                terms.require_few_levels(name, len(levels[name]))
+                terms.require_several_levels(name, levels[name])
+        seeded = {text: chosen[name] for text, name in categorised.items() if name in chosen}
+        blank = cls(formula, variables, (), levels, terms.to_json({}, seeded))
+        learnt = blank._evaluate(source)
+        design = replace(blank, names=learnt.names, _state=learnt.state)
+        if unsafe_part(formula, variables) is not None:
+            design._require_rowwise(source, learnt.matrix)
+        return design
+
+    @property
+    def factors(self) -> tuple[str, ...]:
+        """The variables that are coded by level: text, categories, and numbers inside C()."""
+        categorised = _categorised(self.formula).values()
+        return tuple(name for name in self.variables if name in self.levels or name in categorised)
+
+    def matrix(self, panel: Panel, used: Bools | None = None) -> Floats:
+        """[row, column], with contiguous columns. Unused rows are 0, and may have blanks."""
+        coded = self._code(_Source.of_panel(panel, used))
+        if used is None:
+            return np.asfortranarray(coded)
+        matrix = np.zeros((panel.n_rows, len(self.names)), order="F")
+        for column, values in zip(matrix.T, coded.T, strict=True):
+            column[used] = values
+        return matrix
+
+    def rows(self, table: Any) -> Floats:
+        """[row, column] for a table or a mapping of equally long columns."""
+        return self._code(_Source.of_table(table))
+
+    def row(self, covariates: Covariates) -> Floats:
+        """The columns for one value of each variable. Other entries may serve other formulas."""
+        absent = [name for name in self.variables if name not in covariates]
+        if absent:
+            raise DataError(
+                f"The formula {self.formula!r} needs the covariates "
+                f"{listed(map(repr, self.variables), 20)}; {listed(map(repr, absent))} not given."
+            )
+        for name in self.variables:
+            if np.ndim(covariates[name]) > 0:
+                raise DataError(f"The covariate {name!r} must be one value, not several.")
+        source = _Source.of_table({name: [covariates[name]] for name in self.variables})
+        return self._code(source._replace(length=1, describe=lambda _: "the values given")).ravel()
+
+    def _code(self, source: _Source) -> Floats:
+        if source.length == 0:
+            return np.empty((0, len(self.names)))
+        coded = self._evaluate(source)
+        if coded.names != self.names or coded.state != self._state:
+            raise ModelError(f"The formula {self.formula!r} does not match its stored coding.")
+        return coded.matrix
+
+    def _evaluate(self, source: _Source) -> terms.Terms:
+        columns = {name: self._checked(name, source) for name in self.variables}
+        return terms.evaluate(self.formula, self._state, columns, source.length, source.describe)
+
+    def _checked(self, name: str, source: _Source) -> Values:
+        values = source.values(name)
+        if name in self.levels:
+            _require_filled(values, name, source.describe)
+            return terms.relevelled(values, self.levels[name], name, source.describe)
+        numbers = to_numbers(values, name, source.describe)
+        if not np.isfinite(numbers).all():
+            _require_filled(numbers, name, source.describe)
+            refuse(np.isinf(numbers), source.describe, f"The covariate {name!r} is infinite")
+        return numbers
+
+    def _require_rowwise(self, source: _Source, matrix: Floats) -> None:
+        """A term such as x - x.mean() would mean something else in every prediction."""
+        for row in (0, source.length // 2, source.length - 1):
+            try:
+                alone = self._code(source.subset(np.array([row])))
+            except DataError:
+                alone = np.full(1, np.nan)
+            if not np.allclose(alone, matrix[row], rtol=1e-9, atol=1e-12 * abs(matrix).max()):
+                raise ModelError(
+                    f"In the formula {self.formula!r} a row's value depends on the other rows. "
+                    "Use center() or scale(), or compute the column beforehand."
+                )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON, from which `from_dict` restores this coding exactly."""
+        self._require_safe("saved")
+        return {
+            "formula": self.formula,
+            "variables": list(self.variables),
+            "names": list(self.names),
+            "levels": {name: list(levels) for name, levels in self.levels.items()},
+            "state": json.loads(self._state),
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Design:
+        """The design that `to_dict` described. A formula that could run code is refused."""
+        try:
+            levels = {name: _items(x, (str, int, float)) for name, x in saved["levels"].items()}
+            state = terms.to_json(*terms.from_json(json.dumps(saved["state"])))
+            variables, names = (_items(saved[key], (str,)) for key in ("variables", "names"))
+            design = cls(saved["formula"], variables, names, levels, state)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise ModelError(f"The saved coding of a formula is damaged ({error!r}).") from error
+        design._require_safe("loaded")
+        if _variables(design.formula, variables) != variables:
+            raise ModelError(f"The formula {design.formula!r} does not match its stored coding.")
+        return design
+
+    def _require_safe(self, action: str) -> None:
+        part = unsafe_part(self.formula, self.variables)
+        if part is not None:
+            raise ModelError(
+                f"The formula {self.formula!r} cannot be {action}, because {part} is not a column, "
+                "a plain constant, arithmetic or a known transform, and a file must not run code. "
+                "Compute that term as a column of the data."
+            )
+
+
+def require_independent(matrix: Floats, names: Sequence[str], used: Bools | None = None) -> None:
+    """Refuse columns that are constant, or combinations of one another, on the used rows."""
+    columns = matrix.T if used is None else matrix.T.compress(used, axis=1)
+    if columns.size == 0:
+        return
+    low, high = columns.min(axis=1), columns.max(axis=1)
+    constant = high - low <= 4 * np.spacing(np.maximum(-low, high))
+    if constant.any():
+        raise DataError(
+            f"These covariates are constant: {_chosen(names, constant)}. Their effects cannot be "
+            "told from the baseline; remove them from the formula."
+        )
+    if len(columns) == 1:
+        return
+    centred = columns - columns.mean(axis=1, keepdims=True)
+    centred /= (high - low)[:, None]
+    products = centred @ centred.T
+    norms = np.sqrt(products.diagonal())
+    variances, directions = np.linalg.eigh(products / np.outer(norms, norms))
+    involved = np.linalg.norm(directions[:, variances < _COLLINEAR], axis=1) > 1e-5
+    if involved.any():
+        raise DataError(
+            f"These covariates are collinear: {_chosen(names, involved)}. Their effects cannot be "
+            "told apart; remove one from the formula."
+        )
+
+
+def _chosen(names: Sequence[str], flags: Bools) -> str:
+    return listed(repr(name) for name, flag in zip(names, flags, strict=True) if flag)
+
+
+def _items(saved: object, types: tuple[type, ...]) -> tuple[Any, ...]:
+    if not isinstance(saved, list) or not all(isinstance(item, types) for item in saved):
+        raise TypeError(f"expected a list of plain values, not {saved!r}")
+    return tuple(saved)
+
+
+def _variables(formula: str, available: Collection[str]) -> tuple[str, ...]:
+    names = plain_terms(formula)
+    if names is None:
+        names = [name for part in expressions(formula) for name in part.variables(available)]
+    return tuple(dict.fromkeys(names))
+
+
+def _categorised(formula: str) -> dict[str, str]:
+    """The column x of each factor C(x)."""
+    if plain_terms(formula) is not None:
+        return {}
+    return {part.text: name for part in expressions(formula) if (name := part.categorised())}
+
+
+def _require_filled(values: Values, name: str, describe: Describe) -> None:
+    advice = "Fill it in, or remove those rows."
+    refuse(blanks(values), describe, f"The covariate {name!r} is missing", advice)
+
+
+def _refuse_misread_numbers(
+    values: Factor, levels: Sequence[Label], name: str, describe: Describe
+) -> None:
+    """One stray "?" turns a column of ages into text, which would be a factor of many levels."""
+    strays = [level for level in levels if np.isnan(as_number(level))]
+    if strays and len(levels) - len(strays) >= max(_FEWEST_MEASUREMENTS, len(strays)):
+        refuse(
+            values.spread((level in strays for level in values.levels), False, bool),
+            describe,
+            f"The covariate {name!r} holds numbers, but also text ({listed(map(repr, strays), 3)})",
+            f"Correct it, or write C({name}) if these are categories.",
+        )
