@@ -3,6 +3,7 @@
 from sojourn._core import __version__
 from sojourn.data.panel import Panel
 from sojourn.errors import DataError, FitWarning, ModelError
+from sojourn.files.tables import read_table, write_table
 from sojourn.results.estimate import Estimate
 from sojourn.threads import set_threads, set_threads_from_environment
 
@@ -13,7 +14,9 @@ __all__ = [
     "ModelError",
     "Panel",
     "__version__",
+    "read_table",
     "set_threads",
+    "write_table",
 ]
 
 set_threads_from_environment()

@@ -129,6 +129,7 @@ DAYS = [dt.datetime(2024, 3, 30), dt.datetime(2024, 3, 31, 12), dt.datetime(2024
         pd.Series(DAYS, dtype="timestamp[ms][pyarrow]"),
         pl.Series(DAYS).dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Tokyo"),
         [day - DAYS[0] for day in DAYS],
+        np.array([0, 36, 72], ">m8[h]"),
         pl.Series([day - DAYS[0] for day in DAYS]),
     ],
 )
@@ -154,7 +155,7 @@ def test_dates_and_durations_count_in_the_time_unit(times):
     ],
 )
 def test_a_step_is_found_up_to_the_rounding_of_the_times(times, step):
-    assert sj.Panel.from_arrays(np.ones(len(times)), times=times).step == pytest.approx(step)
+    assert sj.Panel.from_arrays(np.ones(len(times)), times=times).step == step
 
 
 def test_censored_verified_and_known_rows_become_evidence():
@@ -333,7 +334,11 @@ def test_transitions_pass_over_missed_looks_and_count_certain_states():
         (lambda: as_panel([[[1], [1, 2]]]), "same number of columns"),
         (lambda: as_panel(np.ones((2, 2, 2))), "list of arrays"),
         (lambda: as_panel(np.array([1j])), "complex"),
-        (lambda: as_panel("visits.csv"), "one plain value"),
+        (lambda: as_panel("visits.csv"), "read_table"),
+        (lambda: as_panel([pd.DataFrame(VISITS)]), r"Panel\(table, subject="),
+        (lambda: as_panel(np.zeros(2, [("a", float)])), "one plain value"),
+        (lambda: visits(exact=[[3]]), "integers or text"),
+        (lambda: sj.Panel(pd.DataFrame(VISITS).set_index("t"), "id", "t", "y"), "reset_index"),
         (lambda: sj.Panel.from_arrays([1, 2, 3], lengths=[1, 1]), "add up to 2"),
         (lambda: sj.Panel.from_arrays([1, 2, 3], lengths=[1.5, 1.5]), "whole numbers"),
         (lambda: sj.Panel.from_arrays([1, 2], times=[1]), "has 1 values"),

@@ -22,6 +22,11 @@ def read_arrays(
     y: Any, lengths: ArrayLike | None, times: Any, covariates: Mapping[str, Any] | None
 ) -> tuple[Rows, list[str]]:
     """The rows of a table that holds a copy of everything, and the names of its outcomes."""
+    if not is_sequence(y):
+        raise DataError(
+            f"Expected a Panel, an array or a list of arrays, not {type(y).__name__}. "
+            "For a file, use read_table and Panel."
+        )
     columns = _outcome_columns(_joined(y, "y"))
     if _is_nested(y):
         if lengths is not None:
@@ -34,7 +39,7 @@ def read_arrays(
     offsets = np.array((0, length)) if lengths is None else _offsets(lengths, length)
 
     others = {} if times is None else {TIME: times}
-    for name, column in (covariates or {}).items():
+    for name, column in ({} if covariates is None else covariates).items():
         if name in (*outcomes, SUBJECT, TIME):
             raise DataError(f"A covariate cannot be called {name!r}; the panel has that column.")
         others[name] = column

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sojourn._typing import Floats, Ints
-from sojourn.data.dates import parse_dates
+from sojourn.data.dates import parse_dates, refuse_packed_dates
 from sojourn.data.rows import Rows, ranges
 from sojourn.data.values import Factor, as_number, frozen, plain, refuse, to_numbers
 from sojourn.errors import DataError, unknown
@@ -81,17 +80,10 @@ class Clock:
         gaps = times[1:] - times[:-1]
         gaps[rows.offsets[1:-1] - 1] = step
         # Times too coarse to tell the gaps apart are not taken to be regular.
-        regular = step > 0 and np.ptp(gaps) <= min(rounding, step / 100)
-        return step if regular else None
-
-
-UNIT_STEPS = Clock()
-
-
-def regular_clock(step: float, unit: str | None) -> Clock:
-    if not isinstance(step, Real) or not 0 < step < np.inf:
-        raise DataError(f"step= must be a positive number, not {step!r}.")
-    return Clock(regular_step=float(step), unit=unit)
+        if step == 0 or np.ptp(gaps) > min(rounding, step / 100):
+            return None
+        tidy = float(f"{step:.6g}")  # 0.1, rather than 0.09999999999999998
+        return tidy if abs(tidy - step) * count <= rounding / 4 * len(firsts) else step
 
 
 def read_poisson_span(rows: Rows, span: Any) -> Floats:
@@ -133,19 +125,20 @@ def _read_times(rows: Rows, column: object) -> NDArray[Any]:
     if isinstance(times, Factor):
         times = plain(times)
     if isinstance(times, Factor):
-        if np.isnan(as_number(times.levels[times.codes[0]])):
-            times = parse_dates(times, column, rows.describe)
-        else:
-            times = to_numbers(times, column, rows.describe)
+        words = np.isnan([as_number(level) for level in times.levels])
+        read = parse_dates if words.mean() >= 0.5 else to_numbers
+        times = read(times, column, rows.describe)
     if times.dtype.kind in "fmM" and not np.isfinite(times).all():
         rows.require_filled(times, f"The time ({column!r})")
         refuse(np.isinf(times), rows.describe, f"The time ({column!r}) is infinite")
+    if rows.sequences is None:
+        refuse_packed_dates(times, column)
     return times
 
 
 def _convert(times: NDArray[Any], column: object, unit: str | None) -> Clock:
     if times.dtype.kind not in "mM":
-        precision = np.finfo(times.dtype).eps if times.dtype.kind == "f" else 0
+        precision = np.finfo(times.dtype).eps if times.dtype.kind == "f" else _DOUBLE_PRECISION
         numbers = frozen(times.astype(np.float64, copy=False))
         return Clock(numbers, column=column, unit=unit, precision=float(precision))
     unit = _unit_name("days" if unit is None else unit)
@@ -154,7 +147,7 @@ def _convert(times: NDArray[Any], column: object, unit: str | None) -> Clock:
     origin = times.min() if times.dtype.kind == "M" else None
     spans = times if origin is None else times - origin
     tick = np.ones((), spans.dtype) / np.timedelta64(1, "ns")
-    numbers = spans.view(np.int64) / (_NANOSECONDS[unit] / tick)
+    numbers = spans.astype(np.int64) / (_NANOSECONDS[unit] / tick)
     return Clock(frozen(numbers), column=column, unit=unit, origin=origin)
 
 

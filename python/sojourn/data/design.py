@@ -21,7 +21,7 @@ from sojourn.errors import DataError, ModelError, listed
 Levels = Mapping[str, Sequence[Any]]
 
 _FEWEST_MEASUREMENTS = 10
-"""Text with this many distinct numbers in it is taken for numbers that were misread."""
+"""Text that holds fractions, or this many distinct numbers, is taken for misread numbers."""
 _COLLINEAR = 1e-12
 """The least share of a column's variance that the others must leave unexplained."""
 
@@ -280,8 +280,10 @@ def _refuse_misread_numbers(
     values: Factor, levels: Sequence[Label], name: str, describe: Describe
 ) -> None:
     """One stray "?" turns a column of ages into text, which would be a factor of many levels."""
-    strays = [level for level in levels if np.isnan(as_number(level))]
-    if strays and len(levels) - len(strays) >= max(_FEWEST_MEASUREMENTS, len(strays)):
+    strays = dict.fromkeys(level for level in levels if np.isnan(as_number(level)))
+    numbers = [as_number(level) for level in levels if level not in strays]
+    measured = len(numbers) >= _FEWEST_MEASUREMENTS or not all(map(float.is_integer, numbers))
+    if measured and 0 < len(strays) <= len(numbers):
         refuse(
             values.spread((level in strays for level in values.levels), False, bool),
             describe,

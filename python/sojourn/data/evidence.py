@@ -94,7 +94,7 @@ def read_exact(
     """The states whose entry is timed exactly, and the kind of each row."""
     kinds = None if kind is None else _read_kinds(rows, kind)
     if not isinstance(exact, bool | np.bool_):
-        return tuple(dict.fromkeys(map(as_label, as_list(exact)))), kinds
+        return _states(exact, "exact"), kinds
     if not exact:
         return (), kinds
     if kind is not None:
@@ -122,16 +122,23 @@ def _read_kinds(rows: Rows, name: object) -> Codes:
     return frozen(np.array([*map(KINDS.index, words), 0], np.int32)[codes])
 
 
+def _states(given: Any, option: str) -> tuple[Label, ...]:
+    states = [*map(as_label, as_list(given))]
+    if not all(isinstance(state, str | int) for state in states):
+        raise DataError(f"States in {option}= must be integers or text, not {given!r}.")
+    return tuple(dict.fromkeys(states))
+
+
 def _labels(values: Values) -> tuple[Codes, tuple[Label, ...]]:
     if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
         raise DataError("kind=, known= and verified= cannot name a column of dates or durations.")
     return to_codes(values)
 
 
-def _censoring(censored: Mapping[Any, Any], missing: list[Any]) -> dict[Any, list[Label]]:
+def _censoring(censored: Mapping[Any, Any], missing: list[Any]) -> dict[Any, tuple[Label, ...]]:
     if not isinstance(censored, Mapping):
         raise DataError("censored= maps an outcome to the states it allows, as in {99: [1, 2]}.")
-    censoring = {code: [*map(as_label, as_list(states))] for code, states in censored.items()}
+    censoring = {code: _states(states, "censored") for code, states in censored.items()}
     for code, states in censoring.items():
         if not states:
             raise DataError(f"The censored outcome {code!r} must allow at least one state.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
@@ -14,12 +15,13 @@ from sojourn import _core
 from sojourn._typing import Codes, Floats, Ints, Label
 from sojourn.data import digest
 from sojourn.data.arrays import SUBJECT, TIME, read_arrays
-from sojourn.data.clock import UNIT_STEPS, Clock, read_clock, read_poisson_span, regular_clock
+from sojourn.data.clock import Clock, read_clock, read_poisson_span
 from sojourn.data.column import Column
 from sojourn.data.evidence import Evidence, as_list, read_exact, read_outcomes
 from sojourn.data.rows import Rows, ranges
 from sojourn.data.table import Table, is_table
 from sojourn.data.values import Values, frozen, to_pandas
+from sojourn.data.wide import lengthen
 from sojourn.errors import DataError, listed, unknown
 
 if TYPE_CHECKING:
@@ -88,7 +90,7 @@ class Panel:
     counts: Floats | None = None
     has_sampling_weights: bool = False
     poisson_span: Floats | None = None
-    _clock: Clock = UNIT_STEPS
+    _clock: Clock = Clock()
 
     def __init__(
         self,
@@ -179,15 +181,46 @@ class Panel:
         panel.exact, panel.kinds = read_exact(panel._rows, exact)
         return panel
 
+    @classmethod
+    def from_wide(
+        cls,
+        frame: Any,
+        visits: Sequence[Any] | Mapping[str, Sequence[Any]],
+        subject: str | Sequence[str] | None = None,
+        times: Sequence[Any] | None = None,
+        **options: Any,
+    ) -> Panel:
+        """A panel from a table with one row for each subject and one column for each visit.
+
+        Parameters
+        ----------
+        frame, subject, **options
+            As for `Panel`. `outcome` and `time` name the new columns: "y" and "time" by default.
+        visits : list, or dict of lists
+            The outcome's columns, in order; or such a list for each thing that was recorded.
+        times : list, optional
+            Each visit's time, or the column that holds it. By default it is the number in the
+            column's name, or 0, 1, 2 and so on if the names have none.
+
+        Examples
+        --------
+        >>> sj.Panel.from_wide({"day0": [1, 1], "day7": [2, None]}, ["day0", "day7"])
+        Panel(2 subjects, 4 rows, outcome 'y', step 7)
+        """
+        long, arguments = lengthen(frame, visits, subject, times, options)
+        return cls(long, **arguments)
+
     def _set_times(
         self, rows: Rows, time: object, step: float, unit: str | None, repeated: bool, span: Any
     ) -> None:
-        if (time is not None) + (step != 1) + (span is not None) > 1:
+        if not isinstance(step, float | Real) or not 0 < step < np.inf:
+            raise DataError(f"step= must be a positive number, not {step!r}.")
+        if (time is not None) + int(step != 1) + (span is not None) > 1:
             raise DataError("Give only one of the times, a step and poisson_span.")
         if time is not None:
             rows, self._clock = read_clock(rows, time, unit, repeated)
         elif step != 1 or unit is not None:
-            self._clock = regular_clock(step, unit)
+            self._clock = Clock(regular_step=float(step), unit=unit)
         if span is not None:
             self.poisson_span = read_poisson_span(rows, span)
         self._rows = rows
@@ -300,11 +333,9 @@ class Panel:
 
         Examples
         --------
-        >>> sj.Panel.from_arrays([["up", "up", None, "down"], ["down", "up"]]).transitions()
-        to    down  up
-        from...
-        down     0   1
-        up       1   1
+        >>> table = sj.Panel.from_arrays([["up", "up", None, "down"], ["up", "down"]]).transitions()
+        >>> table.loc["up"].to_dict()
+        {'down': 2, 'up': 1}
         """
         return digest.transition_table(self, outcome)
 
@@ -386,7 +417,8 @@ def as_panel(data: Any) -> Panel:
     """A panel as it is, or else the panel of an array, a series or a list of them."""
     if isinstance(data, Panel):
         return data
-    if not isinstance(data, np.ndarray | list) and is_table(data):
+    first = data[0] if isinstance(data, list | tuple) and data else data
+    if not isinstance(first, np.ndarray) and is_table(first):
         raise DataError(
             "A table does not say which column is which. "
             "Pass sojourn.Panel(table, subject='...', time='...', outcome='...')."

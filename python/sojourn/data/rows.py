@@ -136,13 +136,15 @@ class Rows:
         self, values: NDArray[Any], columns: Sequence[Label] | str
     ) -> NDArray[Any] | pd.DataFrame | pd.Series[Any]:
         """Results for each row, in the table's order and with its index."""
-        index = self.table.index
+        index: Any = self.table.index
         if self.positions is not None:
-            order = np.argsort(self.positions, kind="stable")
+            order = np.full(self.table.length, -1)
+            order[self.positions] = np.arange(len(self.positions))
+            if len(order) != len(self.positions) or (order < 0).any():  # Rows left out or repeated.
+                order = np.argsort(self.positions, kind="stable")
+                everything = np.arange(self.table.length) if index is None else index
+                index = everything[self.positions[order]]
             values = values[order]
-            positions = self.positions[order]
-            if not np.array_equal(positions, np.arange(self.table.length)):
-                index = positions if index is None else index[positions]  # type: ignore[assignment]
         if self.sequences is not None:
             return values
 

@@ -83,6 +83,8 @@ class Table:
         if not isinstance(name, Hashable):
             raise DataError(f"Expected the name of a column, not {type(name).__name__}.")
         if name not in self.names:
+            if self.index is not None and name in self.index.names:
+                raise DataError(f"{name!r} is in the index. Make it a column with reset_index().")
             raise DataError(unknown("column", name, self.names))
         if self.names.count(name) > 1:
             raise DataError(f"Several columns are called {name!r}. Rename all but one.")
@@ -93,7 +95,8 @@ class Table:
         if self.index is None:
             return f"row {position}"
         where = "" if self.index.is_unique else f" in position {position}"
-        return f"row {self.index[position]}{where}"
+        label = self.index[position]
+        return f"row {'/'.join(map(str, label)) if isinstance(label, tuple) else label}{where}"
 
     def to_pandas(self, positions: Ints) -> pd.DataFrame:
         """A new frame of these rows."""

@@ -170,7 +170,7 @@ def _as_array(column: Any, name: object) -> NDArray[Any]:
         array: NDArray[Any] = np.asanyarray(column)
     except ValueError as error:
         raise DataError(problem) from error
-    if array.ndim != 1:
+    if array.ndim != 1 or array.dtype.kind == "V":
         raise DataError(problem)
     if array.dtype.kind in "SUT":  # NumPy turns the numbers and NaNs among text into text.
         array = np.asanyarray(column, dtype=object)
