@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import final
 
-from sojourn._typing import Bools, Codes, Floats, Ints
+from sojourn._typing import Bools, Bytes, Codes, Floats, Ints
 
 __version__: str
 
@@ -160,7 +160,58 @@ class Engine:
 
 # ---- Simulation
 
+def simulate_paths(
+    *,
+    sizes: Floats,
+    targets: Codes,
+    discrete: bool,
+    first: Codes,
+    starts: Floats,
+    stretches: Ints,
+    ends: Floats,
+    regimes: Codes,
+    most_jumps: int,
+    limit: int,
+    seed: int,
+) -> tuple[Ints, Floats, Codes] | None:
+    """The offsets, times and states of each start and jump; None if they exceed `limit` rows.
+
+    `sizes[regime, state, slot]` is the rate, or in discrete time the probability, of the move to
+    `targets[state, slot]`. `stretches` are the offsets of each subject's `ends` and `regimes`.
+    A discrete chain's times count steps.
+    """
+
+def locate(path_offsets: Ints, path_times: Floats, offsets: Ints, times: Floats) -> Ints:
+    """For each look, the row of its subject's path that holds at that time."""
+
+def walk(matrices: Floats, choices: Codes | None, first: Codes, offsets: Ints, seed: int) -> Codes:
+    """The state at each row, which is left by `matrices[choices[row]]`, or by the first."""
+
+def draw_normal(laws: Codes, mean: Floats, sd: Floats, seed: int) -> Floats:
+    """One draw for each entry of `laws`, which indexes the parameters."""
+
+def draw_poisson(laws: Codes, mean: Floats, seed: int) -> Floats: ...
+def draw_categorical(laws: Codes, probs: Floats, seed: int) -> Codes: ...
+
 # ---- Counts and progressive chains
 
 def count_transitions(codes: Codes, offsets: Ints, states: int, weights: Floats | None) -> Floats:
     """Steps [from, to], with a weight for each subject. Pairs that hold a -1 are skipped."""
+
+def two_state_offsets(stay: float, miss: tuple[float, float], subjects: int, seed: int) -> Ints:
+    """The offsets of sequences that run until state 2 is seen."""
+
+def two_state_looks(
+    stay: float, miss: tuple[float, float], offsets: Ints, censored: bool, seed: int
+) -> Bytes:
+    """Unless `censored`, the offsets are those of `two_state_offsets` with the same seed."""
+
+def tabulate_blocks(looks: Bytes, offsets: Ints) -> tuple[Codes, Ints]:
+    """Each subject's row, or -1 if it is impossible, in a table of the distinct blocks.
+
+    The columns count: all looks, those through the last 1, those before the first 2, the ones,
+    the twos, and the subjects.
+    """
+
+def reconstruct(looks: Codes, offsets: Ints, last: int) -> tuple[Codes, int | None]:
+    """The looks with forced states filled in, and the first subject to go back, if any."""

@@ -2,6 +2,8 @@
 
 mod call;
 mod counts;
+mod progressive;
+mod simulate;
 
 use pyo3::prelude::*;
 use sojourn_core::{interrupt, parallel};
@@ -21,6 +23,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     interrupt::install(call::signal_is_pending);
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(counts::count_transitions, module)?)?;
+    progressive::register(module)?;
+    simulate::register(module)?;
     module.add_function(wrap_pyfunction!(set_threads, module)?)?;
     module.add_function(wrap_pyfunction!(threads, module)?)?;
     Ok(())

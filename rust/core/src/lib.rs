@@ -5,5 +5,7 @@ mod error;
 pub mod interrupt;
 pub mod offsets;
 pub mod parallel;
+pub mod progressive;
+pub mod simulate;
 
 pub use error::{Error, Result};

@@ -94,6 +94,15 @@ where
     Ok(done.into_iter().map(|(_, result)| result).collect())
 }
 
+/// [`map`] for work that needs no workspace and writes into its item.
+pub fn for_each<I: ExactSizeIterator + Send>(
+    items: I,
+    spread: bool,
+    work: impl Fn(I::Item) + Sync,
+) -> Result<()> {
+    map(items, spread, || (), |(), item| work(item)).map(drop)
+}
+
 #[cfg(test)]
 mod tests {
     #[test]
