@@ -2,6 +2,7 @@
 
 mod call;
 mod counts;
+mod engine;
 mod progressive;
 mod simulate;
 
@@ -27,5 +28,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     simulate::register(module)?;
     module.add_function(wrap_pyfunction!(set_threads, module)?)?;
     module.add_function(wrap_pyfunction!(threads, module)?)?;
+    engine::register(module)?;
     Ok(())
 }

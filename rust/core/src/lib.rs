@@ -1,6 +1,7 @@
 //! The algorithms of `sojourn`: everything that runs once for each row of data.
 
 pub mod counts;
+pub mod engine;
 mod error;
 pub mod interrupt;
 pub mod offsets;

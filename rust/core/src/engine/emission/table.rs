@@ -1,0 +1,176 @@
+//! Outcomes that are codes, whose factor is looked up in a table.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::Family;
+use crate::engine::em::{Limits, Scale, share_out};
+use crate::engine::lanes::{Codes, Lanes, Rows, Tile};
+use crate::engine::vector::{LANES, Vector};
+use crate::{Error, Result};
+
+const MOST_SYMBOLS: usize = 100_000;
+
+/// Its constants and its sums have a row of one entry a state for a missed look, and then such a
+/// row for each symbol.
+pub struct Table {
+    codes: Arc<Codes>,
+    symbols: usize,
+    /// The (state, symbol) of each value.
+    entries: Vec<(usize, usize)>,
+    /// The values of each state that has any.
+    laws: Vec<Vec<usize>>,
+    /// The states that each symbol allows; or none, if the table is of probabilities.
+    sets: Vec<Vec<bool>>,
+}
+
+impl Table {
+    pub fn categorical(
+        codes: Arc<Codes>,
+        symbols: usize,
+        entries: Vec<(usize, usize)>,
+    ) -> Result<Self> {
+        if symbols > MOST_SYMBOLS {
+            return Err(Error::Model(format!(
+                "That is {symbols} symbols; the limit is {MOST_SYMBOLS}."
+            )));
+        }
+        let known = |_, _, code: i32| (-1..symbols as i32).contains(&code);
+        codes.require(Rows::All, "a code that is not in the table", known)?;
+        let (mut seen, mut laws) = (HashSet::new(), BTreeMap::<_, Vec<_>>::new());
+        for (k, &(state, symbol)) in entries.iter().enumerate() {
+            if symbol >= symbols || !seen.insert((state, symbol)) {
+                return Err(Error::Model(format!(
+                    "The entry ({state}, {symbol}) is repeated, or is not in the table."
+                )));
+            }
+            laws.entry(state).or_default().push(k);
+        }
+        Ok(Self {
+            codes,
+            symbols,
+            entries,
+            laws: laws.into_values().collect(),
+            sets: Vec::new(),
+        })
+    }
+
+    pub fn allowed(codes: Arc<Codes>, sets: Vec<Vec<bool>>) -> Result<Self> {
+        let table = Self::categorical(codes, sets.len(), Vec::new())?;
+        Ok(Self { sets, ..table })
+    }
+
+    /// The sum that belongs to a value.
+    fn count_of(&self, sums: &[f64], value: usize) -> f64 {
+        let (state, symbol) = self.entries[value];
+        sums[(symbol + 1) * (sums.len() / (self.symbols + 1)) + state]
+    }
+
+    /// Merges each row's entries into `out`.
+    #[simd]
+    pub fn combine<S: Simd, T: Copy>(
+        &self,
+        simd: S,
+        (tile, d, table): (&Tile, usize, &[f64]),
+        out: &mut [T],
+        merge: impl Fn(T, Vector<S>) -> T,
+    ) {
+        for (step, codes) in self.codes.cells[tile.cells()].iter().enumerate() {
+            let mut rows = [&table[..d]; LANES];
+            for (row, code) in rows.iter_mut().zip(codes.0) {
+                *row = &table[(code + 1) as usize * d..][..d];
+            }
+            for (state, out) in out[step * d..][..d].iter_mut().enumerate() {
+                *out = merge(*out, Vector::from_fn(simd, |lane| rows[lane][state]));
+            }
+        }
+    }
+
+    #[simd]
+    pub fn count<S: Simd>(
+        &self,
+        _: S,
+        tile: &Tile,
+        d: usize,
+        posteriors: &[Vector<S>],
+        sums: &mut [f64],
+    ) {
+        if self.entries.is_empty() {
+            return;
+        }
+        for (step, codes) in self.codes.cells[tile.cells()].iter().enumerate() {
+            let weights = &posteriors[step * d..][..d];
+            for (lane, code) in codes.0.into_iter().enumerate() {
+                for (sum, weight) in sums[(code + 1) as usize * d..][..d].iter_mut().zip(weights) {
+                    *sum += weight[lane];
+                }
+            }
+        }
+    }
+}
+
+impl Family for Table {
+    fn values(&self) -> usize {
+        self.entries.len()
+    }
+
+    fn sums(&self, d: usize) -> usize {
+        if self.entries.is_empty() {
+            0
+        } else {
+            (self.symbols + 1) * d
+        }
+    }
+
+    fn validate(&self, lanes: &Lanes, d: usize) -> Result<()> {
+        let stray = self.entries.iter().any(|&(state, _)| state >= d);
+        if stray || self.sets.iter().any(|set| set.len() != d) {
+            return Err(Error::Model(format!(
+                "A table does not fit a chain of {d} states."
+            )));
+        }
+        self.codes.require_lanes(lanes)
+    }
+
+    fn constants(&self, d: usize, values: &[f64]) -> Option<Vec<f64>> {
+        let mut table = vec![1.0; (self.symbols + 1) * d];
+        for (entry, &allowed) in table[d..].iter_mut().zip(self.sets.iter().flatten()) {
+            *entry = f64::from(allowed);
+        }
+        for law in &self.laws {
+            let state = self.entries[law[0]].0;
+            (table[d..].chunks_mut(d)).for_each(|row| row[state] = 0.0);
+        }
+        for (&(state, symbol), &value) in self.entries.iter().zip(values) {
+            table[(symbol + 1) * d + state] = value;
+        }
+        values.iter().all(|&value| value >= 0.0).then_some(table)
+    }
+
+    fn score(&self, values: &[f64], sums: &[f64], gradient: &mut [f64], information: &mut [f64]) {
+        for (k, &value) in values.iter().enumerate() {
+            if value > 0.0 {
+                information[k] = self.count_of(sums, k);
+                gradient[k] = information[k] / value;
+            }
+        }
+    }
+
+    fn maximise(&self, values: &mut [f64], sums: &[f64], limits: Limits) -> Result<()> {
+        for law in &self.laws {
+            share_out(values, law, limits, |k, _| self.count_of(sums, k));
+        }
+        Ok(())
+    }
+
+    fn scale(&self, _: usize) -> Scale {
+        Scale::Log
+    }
+
+    fn laws(&self) -> &[Vec<usize>] {
+        &self.laws
+    }
+}

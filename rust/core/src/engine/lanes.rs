@@ -1,0 +1,388 @@
+//! How sequences are dealt into lanes, and columns of data packed to match.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::vector::{LANES, Mask, Vector, splat, transpose};
+use crate::{Error, Result};
+
+/// The bounds on the length of the pieces into which a long sequence is cut. Short pieces spend
+/// too much on their seams, and long ones outgrow the cache.
+const PIECE_LENGTH: (usize, usize) = (256, 2048);
+
+/// Consecutive rows of one subject, which run in one lane. An unused lane has length zero.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Piece {
+    pub subject: usize,
+    pub row: usize,
+    pub length: usize,
+}
+
+/// Pieces that run side by side, longest first.
+pub(super) struct Block {
+    /// Where its first step lies in a packed column.
+    pub cell: usize,
+    pub pieces: [Piece; LANES],
+    /// A bit for each lane whose piece does not begin its sequence.
+    pub continued: u8,
+    /// A bit for each lane whose piece does not end its sequence.
+    pub unfinished: u8,
+}
+
+impl Block {
+    pub fn steps(&self) -> usize {
+        self.pieces[0].length
+    }
+
+    #[inline(always)]
+    pub fn lengths<S: Simd>(&self, simd: S) -> Vector<S> {
+        Vector::load_array(simd, self.pieces.map(|piece| piece.length as u32 as f64))
+    }
+
+    #[inline(always)]
+    pub fn continued<S: Simd>(&self, simd: S) -> Mask<S> {
+        Mask::from_bitmask(simd, self.continued.into())
+    }
+
+    /// The lanes in which `step` is a row that follows another.
+    #[inline(always)]
+    pub fn following<S: Simd>(&self, simd: S, step: usize) -> Mask<S> {
+        if step == 0 {
+            self.continued(simd)
+        } else if step < self.pieces[LANES - 1].length {
+            Mask::splat(simd, true)
+        } else {
+            self.lengths(simd).simd_gt(step as f64)
+        }
+    }
+
+    /// At most `most` steps from the start of `steps`, within which no piece ends.
+    pub fn first_tile(&self, steps: Range<usize>, most: usize) -> Range<usize> {
+        let mut ends = self.pieces.iter().rev().map(|piece| piece.length);
+        let next = ends.find(|&end| end > steps.start).unwrap_or(steps.end);
+        steps.start..next.min(steps.end).min(steps.start + most)
+    }
+
+    /// At most `most` steps before `end`, within which no piece ends.
+    pub fn last_tile(&self, end: usize, most: usize) -> Range<usize> {
+        let mut ends = self.pieces.iter().map(|piece| piece.length);
+        let previous = ends.find(|&length| length < end).unwrap_or(0);
+        previous.max(end.saturating_sub(most))..end
+    }
+}
+
+/// Consecutive steps of a block, within which no piece ends.
+#[derive(Clone)]
+pub(super) struct Tile<'a> {
+    pub block: &'a Block,
+    pub steps: Range<usize>,
+}
+
+impl Tile<'_> {
+    /// Where the steps lie in a packed column.
+    #[inline(always)]
+    pub fn cells(&self) -> Range<usize> {
+        self.block.cell + self.steps.start..self.block.cell + self.steps.end
+    }
+
+    /// Fills `vectors` from a table of `width` entries a row. Lanes without rows get zeros.
+    #[simd]
+    pub fn read<S: Simd>(&self, simd: S, width: usize, table: &[f64], vectors: &mut [Vector<S>]) {
+        vectors.fill(splat(simd, 0.0));
+        for (lane, piece) in self.block.pieces.iter().enumerate() {
+            if piece.length >= self.steps.end {
+                let entries = &table[(piece.row + self.steps.start) * width..];
+                for (vector, &entry) in vectors.iter_mut().zip(entries) {
+                    vector[lane] = entry;
+                }
+            }
+        }
+    }
+
+    /// Writes `vectors` to each lane's part of a table of `width` entries a row.
+    #[simd]
+    pub fn write<S: Simd>(
+        &self,
+        _: S,
+        width: usize,
+        vectors: &[Vector<S>],
+        parts: &mut Parts<f64>,
+    ) {
+        let range = self.steps.start * width..self.steps.end * width;
+        let mut parts = parts
+            .each_mut()
+            .map(|part| part.get_mut(range.clone()).unwrap_or_default());
+        let (squares, rest) = vectors.as_chunks();
+        for (k, &square) in squares.iter().enumerate() {
+            for (part, run) in parts.iter_mut().zip(transpose(square)) {
+                if let Some(entries) = part.as_chunks_mut().0.get_mut(k) {
+                    run.store_array(entries);
+                }
+            }
+        }
+        for (lane, part) in parts.iter_mut().enumerate() {
+            for (entry, vector) in part.iter_mut().rev().zip(rest.iter().rev()) {
+                *entry = vector[lane];
+            }
+        }
+    }
+}
+
+/// Where a piece runs.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub block: usize,
+    pub lane: usize,
+}
+
+/// The pieces on either side of each lane's.
+#[derive(Clone, Default)]
+pub(super) struct Neighbours {
+    pub before: [Option<Place>; LANES],
+    pub after: [Option<Place>; LANES],
+}
+
+/// How sequences are dealt into lanes. It depends on their lengths alone.
+pub struct Lanes {
+    pub(super) offsets: Vec<usize>,
+    pub(super) blocks: Vec<Block>,
+    /// One for each of the first blocks, which hold the pieces of all the sequences that were
+    /// cut. A piece always comes later than the one before it in its sequence.
+    pub(super) neighbours: Vec<Neighbours>,
+    /// The place of every piece, in the order of the rows.
+    pub(super) places: Vec<Place>,
+}
+
+impl Lanes {
+    /// Sequence k has the rows `offsets[k]..offsets[k + 1]`.
+    pub fn new(offsets: &[i64]) -> Result<Arc<Self>> {
+        if offsets.first() != Some(&0) || !offsets.is_sorted_by(|a, b| a < b) {
+            return Err(Error::Data("Offsets must start at 0 and increase.".into()));
+        }
+        let offsets: Vec<_> = offsets.iter().map(|&offset| offset as usize).collect();
+        let rows = offsets[offsets.len() - 1];
+        // This length lets a single sequence fill every lane of every block.
+        let full_blocks = rows.div_ceil(LANES * PIECE_LENGTH.1).max(1);
+        let length = rows.div_ceil(LANES * full_blocks).max(PIECE_LENGTH.0);
+        let longest_whole = (length + length / 2).max(2 * PIECE_LENGTH.0);
+
+        // Each piece carries its rank in the order of the rows.
+        let (mut cut, mut whole) = (Vec::new(), Vec::with_capacity(offsets.len()));
+        for (subject, bounds) in offsets.windows(2).enumerate() {
+            let (start, end) = (bounds[0], bounds[1]);
+            let piece = |row, length| Piece {
+                subject,
+                row,
+                length,
+            };
+            if end - start <= longest_whole {
+                whole.push((cut.len() + whole.len(), piece(start, end - start)));
+                continue;
+            }
+            for row in (start..end).step_by(length) {
+                cut.push((cut.len() + whole.len(), piece(row, length.min(end - row))));
+            }
+        }
+        // Where it can, a block holds different sequences: seams between blocks are cheaper to mend.
+        cut.sort_by_key(|(_, piece)| (Reverse(piece.length), piece.row - offsets[piece.subject]));
+        whole.sort_by_key(|(_, piece)| Reverse(piece.length));
+
+        let mut lanes = Self {
+            offsets,
+            blocks: Vec::new(),
+            neighbours: vec![Neighbours::default(); cut.len().div_ceil(LANES)],
+            places: vec![Place { block: 0, lane: 0 }; cut.len() + whole.len()],
+        };
+        for pieces in cut.chunks(LANES).chain(whole.chunks(LANES)) {
+            lanes.add_block(pieces);
+        }
+        for &(rank, piece) in &cut {
+            if piece.row > lanes.offsets[piece.subject] {
+                lanes.join(lanes.places[rank - 1], lanes.places[rank]);
+            }
+        }
+        Ok(Arc::new(lanes))
+    }
+
+    fn add_block(&mut self, ranked: &[(usize, Piece)]) {
+        let block = self.blocks.len();
+        let mut pieces = [Piece::default(); LANES];
+        for (lane, &(rank, piece)) in ranked.iter().enumerate() {
+            pieces[lane] = piece;
+            self.places[rank] = Place { block, lane };
+        }
+        self.blocks.push(Block {
+            cell: self.cells(),
+            pieces,
+            continued: 0,
+            unfinished: 0,
+        });
+    }
+
+    fn join(&mut self, first: Place, second: Place) {
+        self.neighbours[first.block].after[first.lane] = Some(second);
+        self.neighbours[second.block].before[second.lane] = Some(first);
+        self.blocks[first.block].unfinished |= 1 << first.lane;
+        self.blocks[second.block].continued |= 1 << second.lane;
+    }
+
+    pub fn rows(&self) -> usize {
+        self.offsets[self.subjects()]
+    }
+
+    pub fn subjects(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    /// The length of a packed column.
+    pub(super) fn cells(&self) -> usize {
+        let last = self.blocks.last();
+        last.map_or(0, |block| block.cell + block.steps())
+    }
+
+    /// Runs of blocks with at least `steps` steps each, except that a block with seams is alone.
+    pub(super) fn chunks(&self, steps: usize) -> Vec<Range<usize>> {
+        let (mut chunks, mut start) = (Vec::new(), 0);
+        for (k, block) in self.blocks.iter().enumerate() {
+            let is_full = block.cell + block.steps() - self.blocks[start].cell >= steps;
+            if is_full || k < self.neighbours.len() || k + 1 == self.blocks.len() {
+                chunks.push(start..k + 1);
+                start = k + 1;
+            }
+        }
+        chunks
+    }
+
+    /// Cuts an output with `width` entries a row into the part for each lane of each block.
+    pub(super) fn deal<'a, T>(&self, width: usize, mut out: &'a mut [T]) -> Vec<Parts<'a, T>> {
+        let mut parts: Vec<Parts<T>> = self.blocks.iter().map(|_| Default::default()).collect();
+        for &Place { block, lane } in &self.places {
+            let length = self.blocks[block].pieces[lane].length * width;
+            (parts[block][lane], out) = out.split_at_mut(length);
+        }
+        parts
+    }
+
+    /// A copy of one number for each row; NaN is missing.
+    pub fn pack(self: &Arc<Self>, column: &[f64]) -> Result<Arc<Numbers>> {
+        self.interleave(column, f64::NAN)
+    }
+
+    /// A copy of one code for each row; -1 is missing.
+    pub fn pack_codes(self: &Arc<Self>, column: &[i32]) -> Result<Arc<Codes>> {
+        self.interleave(column, -1)
+    }
+
+    fn interleave<T: Copy>(self: &Arc<Self>, column: &[T], missing: T) -> Result<Arc<Packed<T>>> {
+        if column.len() != self.rows() {
+            let (given, rows) = (column.len(), self.rows());
+            return Err(Error::Data(format!(
+                "A column has {given} entries for {rows} rows."
+            )));
+        }
+        let mut cells = Vec::with_capacity(self.cells());
+        for block in &self.blocks {
+            let lanes = block
+                .pieces
+                .map(|piece| &column[piece.row..][..piece.length]);
+            let cell = |step| Cell(lanes.map(|lane| *lane.get(step).unwrap_or(&missing)));
+            cells.extend((0..block.steps()).map(cell));
+        }
+        Ok(Arc::new(Packed {
+            lanes: Arc::clone(self),
+            cells,
+            log_factorials: OnceLock::new(),
+        }))
+    }
+}
+
+/// The rows of an output that belong to each lane of a block.
+pub(super) type Parts<'a, T> = [&'a mut [T]; LANES];
+
+/// One step of a block.
+#[derive(Clone, Copy)]
+#[repr(align(32))]
+pub(super) struct Cell<T>(pub [T; LANES]);
+
+impl<T: Copy + Into<f64>> Cell<T> {
+    #[inline(always)]
+    pub fn load<S: Simd>(&self, simd: S) -> Vector<S> {
+        Vector::load_array(simd, self.0.map(Into::into))
+    }
+}
+
+/// A column in the order in which the engine reads it. Unused lanes are missing.
+pub struct Packed<T> {
+    lanes: Arc<Lanes>,
+    pub(super) cells: Vec<Cell<T>>,
+    /// Kept with the column, since every model fitted to it needs the same ones.
+    log_factorials: OnceLock<Vec<Cell<f64>>>,
+}
+
+pub type Numbers = Packed<f64>;
+pub type Codes = Packed<i32>;
+
+impl<T: Copy> Packed<T> {
+    pub(super) fn lanes(&self) -> &Lanes {
+        &self.lanes
+    }
+
+    pub(super) fn require_lanes(&self, lanes: &Lanes) -> Result<()> {
+        if std::ptr::eq(self.lanes(), lanes) || self.lanes.offsets == lanes.offsets {
+            return Ok(());
+        }
+        Err(Error::Data(
+            "A column was packed for other sequences.".into(),
+        ))
+    }
+
+    /// Fails unless every row passes `test`, which is given the row's cell, lane and entry.
+    pub(super) fn require(
+        &self,
+        rows: Rows,
+        complaint: &str,
+        test: impl Fn(usize, usize, T) -> bool,
+    ) -> Result<()> {
+        for block in &self.lanes.blocks {
+            let cells = &self.cells[block.cell..][..block.steps()];
+            for (step, Cell(entries)) in cells.iter().enumerate() {
+                for (lane, (&entry, piece)) in entries.iter().zip(&block.pieces).enumerate() {
+                    if test(block.cell + step, lane, entry) || step >= piece.length {
+                        continue;
+                    }
+                    let row = piece.row + step;
+                    if rows == Rows::All || row > self.lanes.offsets[piece.subject] {
+                        return Err(Error::Data(format!("Sorted row {row} has {complaint}.")));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Rows {
+    All,
+    ExceptFirsts,
+}
+
+impl Numbers {
+    pub(super) fn log_factorials(&self) -> &[Cell<f64>] {
+        self.log_factorials.get_or_init(|| {
+            let exact = |y: f64| libm::lgamma(y + 1.0);
+            let tabled = self.cells.len().min(256);
+            let table: Vec<_> = (0..tabled).map(|y| exact(y as f64)).collect();
+            let quick = |y: f64| match table.get(y as usize) {
+                Some(&known) if y as usize as f64 == y => known,
+                _ => exact(y),
+            };
+            let cells = self.cells.iter();
+            cells.map(|cell| Cell(cell.0.map(quick))).collect()
+        })
+    }
+}

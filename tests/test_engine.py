@@ -1,0 +1,392 @@
+"""The Rust engine, driven directly."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from engine_cases import (
+    FAMILIES,
+    Case,
+    Outcome,
+    by_enumeration,
+    by_recursion,
+    path_score,
+    random_case,
+    random_chain,
+    random_outcome,
+)
+from sojourn import _core
+from sojourn.errors import DataError, ModelError
+
+
+@pytest.fixture(autouse=True)
+def _restore_settings():
+    threads = _core.threads()
+    yield
+    _core.set_simd_level(os.environ.get("SOJOURN_SIMD") or _core.simd_levels()[0])
+    _core.set_threads(threads)
+
+
+def every_level():
+    for level in _core.simd_levels():
+        _core.set_simd_level(level)
+        yield level
+
+
+def check(case, oracle=by_recursion, block=None, initial=None, tol=1e-10):
+    """Compares every output by row and by subject, on every SIMD level."""
+    engine, inputs = case.engine(), (case.values, block, initial)
+    subjects = list(case.subjects(*inputs))
+    answers = [oracle(subject) for subject in subjects]
+    logliks = np.array([answer[0] for answer in answers])
+    total = logliks.sum() if case.weights is None else logliks @ case.weights
+    for _ in every_level():
+        assert_allclose(engine.subject_logliks(*inputs), logliks, rtol=tol, atol=tol)
+        assert_allclose([engine.loglik(*inputs), engine.score(*inputs)[0]], total, tol, tol)
+        assert_allclose(engine.smooth(*inputs), np.vstack([a[1] for a in answers]), atol=tol)
+        if oracle is by_recursion:
+            assert_allclose(engine.filter(*inputs), np.vstack([a[3] for a in answers]), atol=tol)
+        paths = np.split(engine.viterbi(*inputs), case.offsets[1:-1])
+        for subject, path, answer in zip(subjects, paths, answers, strict=True):
+            if np.isfinite(answer[0]):
+                assert_allclose(path_score(subject, path), answer[2], rtol=tol, atol=tol)
+            else:
+                assert (path == -1).all()
+
+
+def differences(function, point, step=1e-5):
+    """Central differences, with steps in proportion to the entries."""
+    gradient = np.zeros(point.shape)
+    for k in np.ndindex(point.shape):
+        nudge = np.zeros(point.shape)
+        nudge[k] = step * (point[k] if 0 < point[k] < 1e-3 else max(abs(point[k]), 0.05))
+        gradient[k] = (function(point + nudge) - function(point - nudge)) / (2 * nudge[k])
+    return gradient
+
+
+def check_gradient(case, tol=1e-5):
+    engine, values = case.engine(), case.values
+    expected = differences(engine.loglik, values)
+    for _ in every_level():
+        assert_allclose(engine.score(values)[1], expected, rtol=tol, atol=tol)
+
+
+def normal(y, means, sd=1.0):
+    values = np.append(means, np.full(len(means), sd))
+    return Outcome(
+        "normal", np.asarray(y, float), list(range(len(means))), np.empty((len(y), 0)), values
+    )
+
+
+def from_matrix(matrix, initial, lengths, *outcomes, discrete=True, **options):
+    matrix = np.asarray(matrix, float)
+    moves = [(int(i), int(j)) for i, j in np.argwhere(matrix)]
+    values = np.append(matrix[matrix > 0], initial)
+    return Case(lengths, len(matrix), discrete, moves, values, outcomes=list(outcomes), **options)
+
+
+def seen(states, d):
+    codes = np.asarray(states, np.int32)
+    return Outcome("allowed", codes, [], None, np.empty(0), np.eye(d, dtype=bool))
+
+
+def limits(values, floor=0.0):
+    return np.arange(len(values)), np.full(len(values), floor)
+
+
+LEFT_TO_RIGHT = [[0.999, 0.001, 0], [0, 0.999, 0.001], [0, 0, 1]]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_small_models_match_enumeration(seed):
+    check(random_case(seed), by_enumeration)
+
+
+@pytest.mark.parametrize("seed", range(100, 140))
+def test_larger_models_match_the_recursion_in_logs(seed):
+    check(random_case(seed, states=(2, 19), longest=12))
+
+
+@pytest.mark.parametrize("seeds", np.arange(200, 300).reshape(5, -1))
+def test_gradients_match_differences(seeds):
+    cases = [random_case(seed, states=(1, 8), longest=6) for seed in seeds]
+    possible = [case for case in cases if np.isfinite(case.engine().loglik(case.values))]
+    assert len(possible) >= 5
+    for case in possible:
+        check_gradient(case)
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+def test_a_block_and_initial_laws_have_gradients(discrete):
+    rng = np.random.default_rng(1)
+    case = random_chain(rng, [3, 1, 9, 4, 2, 2, 5, 3, 3, 1], 3, discrete)
+    case.weights = rng.uniform(1, 2, 10)
+    block, initial = rng.normal(size=(33, 3)), rng.uniform(0.1, 1, (10, 3))
+    check(case, block=block, initial=initial)
+    engine, values = case.engine(), case.values
+    _, gradient, _, by_block, by_initial = engine.score(values, block, initial)
+    assert_allclose(
+        gradient, differences(lambda v: engine.loglik(v, block, initial), values), atol=1e-6
+    )
+    assert_allclose(
+        by_block, differences(lambda b: engine.loglik(values, b, initial), block), atol=1e-6
+    )
+    assert_allclose(
+        by_initial, differences(lambda p: engine.loglik(values, block, p), initial), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("discrete", "gap"), [(True, 1.0), (True, 300.0), (False, 0.3), (False, 90.0)]
+)
+def test_a_hundred_states_with_few_moves(discrete, gap):
+    matrix = 0.3 * np.eye(100, k=1) + 0.2 * np.eye(100, k=-1) + discrete * np.eye(100)
+    y = 50 + np.random.default_rng(2).normal(size=9).cumsum()
+    outcome = normal(y, np.arange(100.0), 2.0)
+    check(from_matrix(matrix, np.full(100, 0.01), [5, 4], outcome, discrete=discrete, gaps=gap))
+
+
+def sticky(rng, lengths, d, stay, apart):
+    rows = sum(lengths)
+    path = rng.integers(d, size=rows)[np.cumsum(rng.random(rows) > stay) % rows]
+    matrix = stay * np.eye(d) + (1 - stay) * rng.dirichlet(np.full(d, 5), d)
+    outcome = normal(apart * path + rng.normal(size=rows), apart * np.arange(d))
+    return from_matrix(matrix, np.full(d, 1 / d), lengths, outcome)
+
+
+@pytest.mark.parametrize("lengths", [[2500], [700, 3, 1300, 40, 513]])
+@pytest.mark.parametrize(("stay", "apart"), [(0.9, 2), (0.95, 0.4), (0.9999, 0.05)])
+def test_long_sequences_whether_or_not_the_chain_forgets(lengths, stay, apart):
+    case = sticky(np.random.default_rng(3), lengths, 3, stay, apart)
+    check(case)
+    check_gradient(case, tol=1e-3)
+
+
+def test_a_long_sequence_at_irregular_times():
+    rng = np.random.default_rng(4)
+    case = random_chain(rng, [900, 20], 3, discrete=False)
+    case.gaps, case.weights = rng.choice([0.1, 0.5, 2], 920), np.array([2.0, 0.5])
+    case.kinds = rng.integers(5, size=920).astype(np.int32)
+    case.outcomes = [random_outcome(rng, "poisson", 920, 3, covariates=1)]
+    check(case)
+    check_gradient(case, tol=1e-4)
+
+
+def test_a_periodic_chain_never_forgets():
+    y = np.random.default_rng(5).normal(size=5000)
+    check(
+        from_matrix(np.roll(np.eye(3), 1, 1), [0.2, 0.3, 0.5], [5000], normal(y, [0, 0.02, 0.04]))
+    )
+
+
+def test_an_impossible_subject_leaves_the_others_alone():
+    states = np.repeat([0, 1, 0, 0, 1, 2, 1, 0, 0], [400, 400, 400, 300, 300, 300, 1, 1, 2])
+    case = from_matrix(LEFT_TO_RIGHT, np.ones(3), [1200, 900, 2, 2], seen(states, 3))
+    assert_array_equal(np.isfinite(case.engine().subject_logliks(case.values)), [0, 1, 0, 1])
+    check(case)
+    with pytest.raises(DataError, match="impossible"):
+        case.engine().em(case.values, *limits(case.values), 5, 0.0, False)
+
+
+@pytest.mark.parametrize("name", ["false_alarm", "outlier_first"])
+def test_reference_underflow_cases(shared, name):
+    reference = json.loads((shared / "reference" / "hmm.json").read_text())["underflow"]
+    model, expected = reference["model"], reference["cases"][name]
+    y = np.concatenate([np.full(n, value) for value, n in expected["value_and_repeats"]])
+    case = from_matrix(model["matrix"], model["initial"], [len(y)], normal(y, model["mean"]))
+    check(case, tol=1e-9)
+    for _ in every_level():
+        assert case.engine().loglik(case.values) == pytest.approx(expected["loglik"], rel=1e-12)
+        assert np.isfinite(case.engine().score(case.values)[1]).all()
+
+
+def test_the_gradient_survives_underflow():
+    y = np.repeat([0.0, 6, 0, 3, 6], [20, 70, 200, 10, 10])
+    check_gradient(from_matrix(LEFT_TO_RIGHT, [1, 1e-3, 1e-3], [310], normal(y, [0.1, 3, 6])), 1e-3)
+
+
+@pytest.mark.parametrize("gaps", [5000.0, np.full(2, 5000.0)])
+def test_a_transition_probability_below_the_smallest_double(gaps):
+    case = from_matrix([[0, 2], [0, 0]], [1, 1], [2], seen([0, 0], 2), discrete=False, gaps=gaps)
+    loglik, gradient, *_ = case.engine().score(case.values)
+    assert_allclose([loglik, gradient[0]], [-10_000, -5000], rtol=1e-11)
+    assert_array_equal(case.engine().viterbi(case.values), [0, 0])
+
+
+@pytest.mark.parametrize("gap", [1e-12, 1e-3, 1.0, 30.0, 600.0])
+def test_many_moves_at_equal_rates_are_accurate_relative_to_their_size(gap):
+    case = from_matrix(
+        np.eye(40, k=1), np.ones(40), [2], seen([0, 38], 40), discrete=False, gaps=gap
+    )
+    assert case.engine().loglik(case.values) == pytest.approx(
+        stats.poisson.logpmf(38, gap), abs=2e-12
+    )
+
+
+@pytest.mark.parametrize("gap", [1e-3, 1e3, 1e9])
+def test_a_stiff_generator(gap):
+    """Two fast states share one slow way out, so the time to leave them is exponential."""
+    matrix = [[0, 1e4, 1e-9], [3e4, 0, 1e-9], [0, 0, 0]]
+    case = from_matrix(matrix, np.ones(3), [2], seen([0, 2], 3), discrete=False, gaps=gap)
+    expected = np.log(-np.expm1(-1e-9 * gap))
+    assert case.engine().loglik(case.values) == pytest.approx(expected, abs=1e-12)
+
+
+def test_a_zero_base_has_a_gradient_and_a_tiny_one_takes_a_vast_factor():
+    case = from_matrix([[0, 1], [1, 0]], [1, 1], [2], seen([0, 0], 2), discrete=False, gaps=2.0)
+    assert_allclose(case.engine().score(np.array([0.0, 0, 1, 1]))[1][:2], [-2, 0], atol=1e-12)
+    shifted = replace(case, x=np.full((2, 1), 2000.0), effects=[(0, 0)])
+    loglik, gradient, *_ = shifted.engine().score(np.array([np.exp(-400), 1, 0.2, 1, 1]))
+    plain = case.engine().score(case.values)
+    assert_allclose([loglik, gradient[0] * np.exp(-400)], [plain[0], plain[1][0]], rtol=1e-12)
+    assert shifted.engine().loglik(np.array([1, 1, 1.0, 1, 1])) == -np.inf
+
+
+@pytest.mark.parametrize("lengths", [[60_000], [50] * 1200])
+def test_threads_change_no_bit(lengths):
+    case = sticky(np.random.default_rng(6), lengths, 4, 0.9, 1)
+    results = []
+    for threads in (1, 2):
+        _core.set_threads(threads)
+        engine, values = case.engine(), case.values
+        by_row = [method(values) for method in (engine.filter, engine.smooth, engine.viterbi)]
+        climbed = engine.em(values, *limits(values), 4, 1e-9, True)[:2]
+        results.append([engine.loglik(values), *engine.score(values)[:3], *by_row, *climbed])
+    for one, two in zip(*results, strict=True):
+        assert_array_equal(one, two)
+
+
+def test_one_step_is_baum_welch():
+    case = sticky(np.random.default_rng(7), [40, 25, 1], 3, 0.7, 1.5)
+    y, pairs, posteriors = case.outcomes[0].y, np.zeros((3, 3)), []
+    for subject in case.subjects(case.values):
+        _, smoothed, _, filtered = by_recursion(subject)
+        posteriors.append(smoothed)
+        for matrix, alpha, later in zip(np.exp(subject[1]), filtered, smoothed[1:], strict=False):
+            pairs += alpha[:, None] * matrix * later / (alpha @ matrix)
+    weights = np.vstack(posteriors)
+    means = y @ weights / weights.sum(0)
+    sds = np.sqrt((weights * (y[:, None] - means) ** 2).sum(0) / weights.sum(0))
+    initial = np.mean([smoothed[0] for smoothed in posteriors], 0)
+    expected = np.concatenate([(pairs / pairs.sum(1)[:, None]).ravel(), initial, means, sds])
+
+    engine, values = case.engine(), case.values
+    stepped, *rest = engine.em(values, *limits(values), 1, 0.0, False)
+    assert_allclose(stepped, expected, rtol=1e-10)
+    assert rest == [None, 1, False]
+    assert_array_equal(
+        engine.maximise(values, engine.statistics(values)[1], *limits(values)), stepped
+    )
+    counts = np.concatenate([pairs.ravel(), 3 * initial, weights.sum(0), 2 * weights.sum(0)])
+    assert_allclose(engine.score(values)[2], counts, rtol=1e-10)
+
+
+@pytest.mark.parametrize("family", FAMILIES[:4])
+@pytest.mark.parametrize("discrete", [False, True])
+def test_em_climbs_to_where_the_gradient_vanishes(family, discrete):
+    rng = np.random.default_rng(8)
+    case = random_chain(rng, [30] * 20, 2, discrete)
+    case.gaps = rng.integers(1, 3, 600).astype(float)
+    hints = np.where(rng.random(600) < 0.5, np.cumsum(rng.random(600) < 0.2) % 2, -1)
+    case.outcomes = [seen(hints, 2), random_outcome(rng, family, 600, 2, every_state=True)]
+    engine, values = case.engine(), case.values
+    steps = [engine.em(values, *limits(values), n, 0.0, False)[0] for n in range(8)]
+    assert (np.diff([engine.loglik(step) for step in steps]) > 0).all()
+
+    plain, quick = (engine.em(values, *limits(values), 2000, 1e-9, fast) for fast in (False, True))
+    assert quick[2] < plain[2]
+    for best, loglik, _, converged in (plain, quick):
+        assert converged
+        assert loglik == pytest.approx(engine.loglik(best), abs=1e-10)
+        assert loglik == pytest.approx(plain[1], abs=1e-7)
+        free = np.ones(len(best), bool)
+        free[len(case.moves) : len(case.chain_values)] = False
+        free[len(case.chain_values) :] = family != "categorical"
+        assert_allclose(engine.score(best)[1][free], 0, atol=5e-3)
+
+
+@pytest.mark.parametrize("accelerate", [False, True])
+def test_em_keeps_held_values_ratios_and_floors(accelerate):
+    rng = np.random.default_rng(9)
+    case = random_chain(rng, [50] * 6, 3, discrete=False)
+    case.outcomes = sticky(rng, [300], 3, 0.8, 3).outcomes
+    values = case.values
+    groups, floors = limits(values)
+    groups[[1, 6, 9]], groups[3], floors[12] = -1, groups[2], 1.5
+    values[12] = 2
+    best = case.engine().em(values, groups, floors, 500, 1e-8, accelerate)[0]
+    assert_array_equal(best[[1, 6, 9]], values[[1, 6, 9]])
+    assert_allclose([best[2] / best[3], best[6:9].sum(), best[12]], [values[2] / values[3], 1, 1.5])
+    assert best[2] != values[2]
+
+
+def test_em_with_a_large_mean_and_a_state_without_weight():
+    y = 1e9 + np.random.default_rng(10).normal(size=200)
+    case = from_matrix(np.eye(2), [1, 0], [200], normal(y, [1e9 + 3, 1e9 - 2]))
+    best = case.engine().em(case.values, *limits(case.values), 2, 0.0, False)[0]
+    assert_allclose(best[4:] - [1e9, 1e9, 0, 0], [(y - 1e9).mean(), -2, y.std(), 1], atol=2e-7)
+
+
+def test_a_poisson_mean_of_zero_allows_only_zeros():
+    counts = Outcome(
+        "poisson", np.array([0.0, 0, 300]), [0, 1], np.empty((3, 0)), np.array([0.0, 280])
+    )
+    check(from_matrix(np.full((2, 2), 0.5), [0.5, 0.5], [3], counts))
+
+
+def test_values_out_of_range_are_impossible():
+    rng = np.random.default_rng(11)
+    case = random_chain(rng, [4], 2, discrete=False)
+    case.outcomes = [random_outcome(rng, "multivariate", 4, 2, every_state=True)]
+    engine = case.engine()
+    for position, value in [(0, -1), (0, 1e300), (1, np.nan), (2, -1), (10, 0), (16, 1.01)]:
+        values = case.values
+        values[position] = value
+        assert engine.loglik(values) == engine.score(values)[0] == -np.inf
+        assert np.isnan(engine.smooth(values)).all()
+        assert (engine.viterbi(values) == -1).all()
+    assert engine.loglik(case.values, np.array([[0, np.nan]] * 4)) == -np.inf
+
+
+@pytest.mark.parametrize(
+    ("error", "change"),
+    [
+        (ModelError, {"d": 501}),
+        (ModelError, {"moves": [(0, 2)]}),
+        (ModelError, {"moves": [(0, 1), (0, 1)]}),
+        (ModelError, {"effects": [(0, 0)]}),
+        (ModelError, {"weights": np.ones(3)}),
+        (ModelError, {"outcomes": [normal([1, 2, 3], [0, 1, 2])]}),
+        (ModelError, {"outcomes": [seen([0, 1, 0], 3)]}),
+        (ModelError, {"chain_values": np.ones(3)}),
+        (DataError, {"lengths": [3, 0]}),
+        (DataError, {"gaps": 0.5}),
+        (DataError, {"gaps": np.array([1, np.nan, 1])}),
+        (DataError, {"gaps": np.ones(4)}),
+        (DataError, {"kinds": _core.POISSON}),
+        (DataError, {"weights": np.zeros(1)}),
+        (DataError, {"x": np.full((3, 1), np.inf)}),
+        (DataError, {"outcomes": [seen([0, 2, 0], 2)]}),
+    ],
+)
+def test_malformed_input_is_refused(error, change):
+    case = replace(from_matrix(np.full((2, 2), 0.5), [1, 1], [3]), **change)
+    with pytest.raises(error):
+        case.engine().loglik(case.values)
+
+
+def test_an_unknown_simd_level_is_refused():
+    environment = os.environ | {"SOJOURN_SIMD": "mmx"}
+    run = subprocess.run(
+        [sys.executable, "-c", "import sojourn"], env=environment, capture_output=True
+    )
+    assert b"SOJOURN_SIMD" in run.stderr
+    with pytest.raises(ValueError, match="baseline"):
+        _core.set_simd_level("mmx")
