@@ -3,6 +3,7 @@
 from sojourn.errors import ModelError
 
 STATES = 500
+SEMI_MARKOV_STATES = 64
 SYMBOLS = 10_000
 FACTOR_LEVELS = 1_000
 PARAMETERS = 50_000

@@ -1,0 +1,255 @@
+"""A process whose sojourns follow any laws, such as Weibull wear-out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sojourn import limits
+from sojourn._typing import Bools, Floats, Label
+from sojourn.errors import ModelError
+from sojourn.markov.dynamics import Dynamics, as_times
+from sojourn.markov.elimination import closed_classes, stationary_law, with_row_sums
+from sojourn.markov.labels import StateSet, by_state, members, position
+from sojourn.markov.renewal import OfTime, Solution, solve_renewal
+from sojourn.markov.system import System
+from sojourn.models.quantities.base import Initial
+
+_TOLERANCE = 1e-6
+
+
+class Move(NamedTuple):
+    """A way out of a state: its chance, and the law of the sojourn that ends with it."""
+
+    source: int
+    target: int
+    chance: float
+    law: Any
+
+
+class SemiMarkov:
+    """A Markov renewal process: the next state and the wait for it depend on the state alone.
+
+    Time counts from an entry to a state. Quantities that depend on time come from a numerical
+    solver, whose estimated error is at most their `tol`, or else is stated in a warning.
+
+    Parameters
+    ----------
+    moves
+        For each state, a dict from each next state to `(probability, law)`, or just the law if
+        there is one next state. A law is a frozen continuous distribution of `scipy.stats`. A
+        state may follow itself, as when a part is replaced. A state without moves absorbs.
+    initial
+        The state that was entered at time 0, or a law on the states.
+
+    Examples
+    --------
+    >>> from scipy.stats import lognorm, weibull_min
+    >>> pump = sj.SemiMarkov(
+    ...     {"up": {"down": weibull_min(2, scale=100)}, "down": {"up": lognorm(0.5, scale=4)}},
+    ...     initial="up",
+    ... )
+    >>> pump.availability([50, 100, 1000], up="up").round(4)
+    array([0.9648, 0.9488, 0.9513])
+    """
+
+    def __init__(
+        self, moves: Mapping[Label, Mapping[Label, Any]], *, initial: Initial = None
+    ) -> None:
+        if not isinstance(moves, Mapping) or not all(
+            isinstance(m, Mapping) for m in moves.values()
+        ):
+            raise ModelError("Give the moves as a dict of dicts, such as {'up': {'down': law}}.")
+        targets = (target for row in moves.values() for target in row)
+        self._states = tuple(dict.fromkeys([*moves, *targets]))
+        limits.require_within(len(self._states), limits.SEMI_MARKOV_STATES, "semi-Markov states")
+        self._moves = [move for state, row in moves.items() for move in self._read(state, row)]
+        if not self._moves:
+            raise ModelError("A semi-Markov process needs at least one move.")
+        self._initial = None if initial is None else self._start(initial)
+
+    @property
+    def states(self) -> tuple[Label, ...]:
+        """The keys of `moves` as written, then the states that are only targets."""
+        return self._states
+
+    def __repr__(self) -> str:
+        moves = (f"{self.states[m.source]}->{self.states[m.target]}" for m in self._moves)
+        return f"SemiMarkov({', '.join(moves)})"
+
+    def kernel(self, t: ArrayLike) -> Floats:
+        """The chance that a sojourn in each state (row) ends by `t`, in each other (column)."""
+        times = as_times(t)
+        kernel = np.zeros((*times.shape, len(self.states), len(self.states)))
+        for move in self._moves:
+            kernel[..., move.source, move.target] = move.chance * move.law.cdf(times)
+        return kernel
+
+    def next_state(self) -> Floats:
+        """The chance that the next move from each state (row) is to each state (column)."""
+        return self.kernel(np.inf)
+
+    def mean_sojourn(self) -> Floats:
+        """The expected length of one sojourn in each state; infinite if it absorbs."""
+        means = np.where(self.next_state().any(axis=1), 0.0, np.inf)
+        for move in self._moves:
+            means[move.source] += move.chance * move.law.mean()
+        return means
+
+    def solve(
+        self, forcing: Callable[[Floats], ArrayLike], t: ArrayLike, *, tol: float = _TOLERANCE
+    ) -> Solution:
+        """Solve Z(t) = g(t) + ∫ kernel(ds) Z(t - s), giving its `value` and estimated `error`.
+
+        `forcing` is g. It takes a vector of times, and gives for each a value for every state,
+        or a matrix with a row for every state.
+
+        Examples
+        --------
+        The expected number of replacements of a part, whose first is due by t with chance F(t):
+
+        >>> from scipy.stats import gamma
+        >>> part = sj.SemiMarkov({"new": {"new": gamma(2)}})
+        >>> value, error = part.solve(lambda t: gamma(2).cdf(t)[:, None], 10)
+        >>> value.round(4), error < 1e-6
+        (array([4.75]), True)
+        """
+        size, shape = len(self.states), np.shape(forcing(np.ones(1)))
+        if shape[:2] != (1, size):
+            raise ModelError(
+                f"forcing must give an array of times by states, (1, {size}) for one time, "
+                f"but it gave the shape {shape}."
+            )
+
+        def columns(times: Floats) -> Floats:
+            values = np.asarray(forcing(times), dtype=float)
+            if not np.isfinite(values).all():
+                raise ModelError("forcing must be finite at every time.")
+            return values.reshape(len(times), size, int(np.prod(shape[2:])))
+
+        value, error = _solve(self.kernel, columns, t, tol)
+        return Solution(value.reshape(*np.shape(t), *shape[1:]), error)
+
+    def renewal_function(self, t: ArrayLike, *, tol: float = _TOLERANCE) -> Floats:
+        """The expected entries to each state (column) by `t`, counting the start (row) as one."""
+        identity = np.eye(len(self.states))
+        return _solve(self.kernel, lambda s: np.tile(identity, (len(s), 1, 1)), t, tol).value
+
+    def transition_matrix(self, t: ArrayLike, *, tol: float = _TOLERANCE) -> Floats:
+        """The chance of being in each state (column) at `t` after an entry to each (row)."""
+        return self._chance_of_being(np.eye(len(self.states)), t, tol)
+
+    def occupancy(
+        self, t: ArrayLike, *, initial: Initial = None, tol: float = _TOLERANCE
+    ) -> Floats:
+        """The chance of being in each state at `t`."""
+        return self._start(initial) @ self.transition_matrix(t, tol=tol)
+
+    def availability(
+        self, t: ArrayLike, *, up: StateSet, initial: Initial = None, tol: float = _TOLERANCE
+    ) -> Floats:
+        """The chance of being in one of the states `up` at `t`."""
+        start, working = self._start(initial), members(self.states, up, "up")
+        return self._chance_of_being(working[:, None], t, tol)[..., 0] @ start
+
+    def reliability(
+        self, t: ArrayLike, *, up: StateSet, initial: Initial = None, tol: float = _TOLERANCE
+    ) -> Floats:
+        """The chance of being in the states `up` without a break until `t`."""
+        start, working = self._start(initial), members(self.states, up, "up")
+        return self._chance_of_being(working[:, None], t, tol, leaving=working)[..., 0] @ start
+
+    def mttf(self, *, up: StateSet, initial: Initial = None) -> Floats:
+        """The mean time until the states `up` are first left; infinite if they may never be."""
+        working = members(self.states, up, "up")
+        return System(self._markov_twin(), working, self._start(initial)).mean_time_to_failure()
+
+    def stationary(self, *, initial: Initial = None) -> Floats:
+        """The long-run share of time in each state, which may depend on `initial`."""
+        twin = self._markov_twin()
+        if initial is None and len(closed_classes(twin.matrices[0])) == 1:
+            return stationary_law(twin.matrices[0])
+        return twin.propagate(self._start(initial), np.inf)
+
+    def steady_availability(self, *, up: StateSet, initial: Initial = None) -> Floats:
+        """The long-run share of time in the states `up`."""
+        return self.stationary(initial=initial) @ members(self.states, up, "up")
+
+    def _chance_of_being(
+        self, sets: Floats | Bools, t: ArrayLike, tol: float, leaving: Bools | None = None
+    ) -> Floats:
+        """From each state (row), in each set (column), if only the states `leaving` are left."""
+
+        def kernel(times: Floats) -> Floats:
+            return self.kernel(times) * (1.0 if leaving is None else leaving[:, None])
+
+        def unmoved(times: Floats) -> Floats:
+            staying = np.tile(1.0 * ~self.next_state().any(axis=1), (len(times), 1))
+            for move in self._moves:
+                staying[:, move.source] += move.chance * move.law.sf(times)
+            return np.asarray(staying[:, :, None] * sets)
+
+        return np.clip(_solve(kernel, unmoved, t, tol).value, 0.0, 1.0)
+
+    def _markov_twin(self) -> Dynamics:
+        """The chain with the same next states and mean sojourns, and so the same mean times."""
+        chances, means = self.next_state(), self.mean_sojourn()
+        for state, mean, row in zip(self.states, means, chances, strict=True):
+            if row.any() and not np.isfinite(mean):
+                raise ModelError(f"The sojourn in state {state!r} has no finite mean.")
+        return Dynamics(self.states, (with_row_sums(chances / means[:, None], 0.0),))
+
+    def _start(self, initial: Initial) -> Floats:
+        if initial is None:
+            if self._initial is None:
+                raise ModelError("Say where the process starts, with initial=.")
+            return self._initial
+        if isinstance(initial, str | int | np.integer):
+            return np.eye(len(self.states)).take(position(self.states, initial), axis=0)
+        law = by_state(self.states, initial, "initial")
+        if (law < 0).any() or not np.isclose(law.sum(), 1, rtol=0, atol=1e-6):
+            raise ModelError("initial= must be a state, or probabilities that sum to 1.")
+        return law / float(law.sum())
+
+    def _read(self, state: Label, row: Mapping[Label, Any]) -> list[Move]:
+        """The moves out of one state, checked."""
+        from scipy.stats import rv_continuous
+
+        moves = []
+        for target, given in row.items():
+            name = f"The move {state!r} -> {target!r}"
+            paired = isinstance(given, tuple | list) and len(given) == 2
+            if not paired and len(row) > 1:
+                raise ModelError(f"{name} is one of several, so give it as (probability, law).")
+            chance, law = given if paired else (1.0, given)
+            if not isinstance(getattr(law, "dist", None), rv_continuous):
+                raise ModelError(
+                    f"{name} needs a frozen continuous law, such as scipy.stats.weibull_min(2, "
+                    "scale=100). For a fixed time, use a narrow one."
+                )
+            if np.ndim(law.support()[0]) or not law.support()[0] >= 0:
+                raise ModelError(f"{name} needs one law, with valid parameters, on positive times.")
+            if not 0 <= chance <= 1:
+                raise ModelError(f"{name} has the probability {chance}.")
+            moves.append(
+                Move(position(self.states, state), position(self.states, target), chance, law)
+            )
+        total = sum(move.chance for move in moves)
+        if moves and abs(total - 1) > 1e-6:
+            raise ModelError(
+                f"The probabilities of the moves from {state!r} sum to {total:g}, not 1."
+            )
+        return [move._replace(chance=move.chance / total) for move in moves if move.chance > 0]
+
+
+def _solve(kernel: OfTime, forcing: OfTime, t: ArrayLike, tol: float) -> Solution:
+    times = as_times(t)
+    if np.isinf(times).any():
+        raise ModelError(
+            "t must be finite; for the long run, use stationary or steady_availability."
+        )
+    value, error = solve_renewal(kernel, forcing, times.ravel(), tol)
+    return Solution(value.reshape(*times.shape, *value.shape[1:]), error)
