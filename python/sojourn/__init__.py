@@ -1,5 +1,6 @@
 """Multistate and continuous-time hidden Markov models."""
 
+from sojourn import progressive
 from sojourn._core import __version__
 from sojourn.data.panel import Panel
 from sojourn.errors import DataError, FitWarning, ModelError
@@ -19,6 +20,7 @@ __all__ = [
     "__version__",
     "generator_from_counts",
     "generator_from_matrix",
+    "progressive",
     "read_table",
     "set_threads",
     "write_table",

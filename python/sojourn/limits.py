@@ -11,6 +11,8 @@ CURVATURE_PARAMETERS = 3_000
 """Free parameters for the quasi-Newton method and for standard errors, which need a square matrix."""
 SIMULATED_ROWS = 200_000_000
 """Jumps or observations in one simulation."""
+FOLLOW_UP = 1_000_000
+"""Looks at one subject, where a law of censoring has to be tabulated."""
 
 
 def require_within(count: float, limit: int, what: str) -> None:
