@@ -208,7 +208,7 @@ class SemiMarkov:
                 raise ModelError("Say where the process starts, with initial=.")
             return self._initial
         if isinstance(initial, str | int | np.integer):
-            return np.eye(len(self.states)).take(position(self.states, initial), axis=0)
+            initial = {self.states[position(self.states, initial)]: 1.0}
         law = by_state(self.states, initial, "initial")
         if (law < 0).any() or not np.isclose(law.sum(), 1, rtol=0, atol=1e-6):
             raise ModelError("initial= must be a state, or probabilities that sum to 1.")

@@ -74,5 +74,13 @@ class QuantityBase(ABC):
         """G(i, outcomes) for each state i, and `silent` for a state that emits nothing."""
         self._signal_kind(None)
         laws = self._outcome_laws(covariates)
+        if isinstance(outcomes, str) or not isinstance(outcomes, Collection):
+            outcomes = [outcomes]
+        finite = [law.outcomes for law in laws if law is not None]
+        if not isinstance(outcomes, tuple) and None not in finite:
+            known = dict.fromkeys(outcome for chances in finite for outcome in chances or ())
+            for outcome in outcomes:
+                if outcome not in known:
+                    raise ModelError(unknown("outcome", outcome, known))
         chances = [silent if law is None else law.probability(outcomes) for law in laws]
         return np.clip(chances, 0.0, 1.0)
