@@ -8,7 +8,7 @@ SYMBOLS = 10_000
 FACTOR_LEVELS = 1_000
 PARAMETERS = 50_000
 CURVATURE_PARAMETERS = 3_000
-"""Free parameters for the quasi-Newton method and for standard errors, which need a square matrix."""
+"""Free parameters for BFGS and for standard errors, which need a square matrix."""
 SIMULATED_ROWS = 200_000_000
 """Jumps or observations in one simulation."""
 FOLLOW_UP = 1_000_000

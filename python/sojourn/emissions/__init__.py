@@ -1,0 +1,1 @@
+"""The laws of outcomes given states."""

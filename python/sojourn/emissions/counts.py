@@ -1,0 +1,105 @@
+"""Families for an outcome that is a count."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from sojourn import _core
+from sojourn._scipy import special, stats
+from sojourn._typing import Bools, Floats, Scale
+from sojourn.emissions.base import weighted_moments
+from sojourn.emissions.family import Family, Values
+from sojourn.errors import ModelError
+from sojourn.parameters import as_number
+
+_SMALLEST_START = 0.05
+"""A mean that starts at 0 could never leave it."""
+
+
+class _Count(Family):
+    discrete = True
+    support = "whole numbers from 0"
+
+    def supports(self, y: Floats) -> Bools:
+        supported: Bools = (y >= 0) & (y == np.floor(y))
+        return supported
+
+    def feature(self, y: Floats) -> Floats:
+        return np.sqrt(y)
+
+
+class Poisson(_Count):
+    """`Poisson(mean=, covariates=)`.
+
+    Examples
+    --------
+    >>> sj.HMM(sj.DTMC([[1.0]], initial=[1]), sj.Poisson(mean=2)).loglik([0])
+    -2.0
+    """
+
+    parameters: ClassVar[dict[str, Scale]] = {"mean": "log"}
+    term = _core.Term.poisson
+
+    def distribution(self, mean: Any) -> Any:
+        return stats().poisson(mean)
+
+    def start(self, y: Floats, weights: Floats) -> Values:
+        return {"mean": max(weighted_moments(y, weights)[0], _SMALLEST_START)}
+
+
+class NegativeBinomial(_Count):
+    """`NegativeBinomial(mean=, size=, covariates=)`, with variance mean + mean² / size."""
+
+    parameters: ClassVar[dict[str, Scale]] = {"mean": "log", "size": "log"}
+
+    def distribution(self, mean: Any, size: Any) -> Any:
+        return stats().nbinom(size, size / (size + mean))
+
+    def start(self, y: Floats, weights: Floats) -> Values:
+        mean, variance = weighted_moments(y, weights)
+        mean = max(mean, _SMALLEST_START)
+        return {"mean": mean, "size": mean * mean / max(variance - mean, mean / 2)}
+
+    def log_density(self, y: Floats, mean: Any, size: Any) -> Any:
+        arrangements = -special().betaln(size, y + 1) - np.log(size + y)
+        return (
+            arrangements - size * np.log1p(mean / size) + special().xlogy(y, mean / (size + mean))
+        )
+
+    def score(self, y: Floats, mean: Any, size: Any) -> Sequence[Any]:
+        psi, surplus = special().psi, (y - mean) / (size + mean)
+        in_size = psi(y + size) - psi(size) - np.log1p(mean / size) - surplus
+        return surplus * size / mean, in_size
+
+
+class Binomial(_Count):
+    """`Binomial(trials, p=, covariates=)`: successes in a fixed number of trials."""
+
+    parameters: ClassVar[dict[str, Scale]] = {"p": "logit"}
+
+    def __init__(self, trials: int, p: Any = None, *, covariates: str | None = None) -> None:
+        super().__init__(p, covariates=covariates)
+        count = as_number(trials, "trials")
+        if not (count >= 1 and count.is_integer()):
+            raise ModelError(f"trials must be a whole number from 1, not {trials!r}.")
+        self.trials = self.arguments["trials"] = int(count)
+        self.support = f"whole numbers from 0 to {self.trials}"
+
+    def supports(self, y: Floats) -> Bools:
+        return super().supports(y) & (y <= self.trials)
+
+    def distribution(self, p: Any) -> Any:
+        return stats().binom(self.trials, p)
+
+    def start(self, y: Floats, weights: Floats) -> Values:
+        mean = weighted_moments(y, weights)[0]
+        return {"p": np.clip(mean, _SMALLEST_START, self.trials - _SMALLEST_START) / self.trials}
+
+    def log_density(self, y: Floats, p: Any) -> Any:
+        functions, failures = special(), self.trials - y
+        arrangements = -functions.betaln(y + 1, failures + 1) - np.log(self.trials + 1)
+        return arrangements + functions.xlogy(y, p) + functions.xlog1py(failures, -p)
+
+    def score(self, y: Floats, p: Any) -> Sequence[Any]:
+        return ((y - self.trials * p) / np.maximum(p * (1 - p), 1e-300),)

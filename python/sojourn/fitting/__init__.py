@@ -1,0 +1,1 @@
+"""Finding the best optimum of a likelihood, and measuring its curvature."""

@@ -1,0 +1,196 @@
+"""From a likelihood to its best optimum: many short runs, pruned, then a precise finish."""
+
+from __future__ import annotations
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from sojourn import _core, limits
+from sojourn._typing import Floats
+from sojourn.errors import ModelError, listed, unknown
+from sojourn.fitting import em
+from sojourn.fitting.order import in_order
+from sojourn.fitting.quasi_newton import climb
+from sojourn.fitting.runs import Run
+from sojourn.fitting.starts import Starts, states_are_exchangeable, usual_number_of_starts
+from sojourn.likelihood.likelihood import Likelihood
+from sojourn.structure.structure import MOVES
+from sojourn.tasks import run_all
+
+Method = Literal["auto", "em", "bfgs"]
+
+_ROUNDS = (12, 36, 120)
+"""Iterations by the end of each round; the worse half of the runs is dropped after each."""
+_SMALL = 4_000
+"""Rows times states below which every start can run to its end."""
+_ROUGH = 1e-3
+_SAME_OPTIMUM = 1e-2
+_NEAR_TIE = 2.0
+_FINALISTS = 3
+_SEARCH_ROWS = 50_000
+_FEWEST_OBSERVATIONS = 2.5
+
+
+@dataclass(frozen=True)
+class Options:
+    method: Method = "auto"
+    n_starts: int | None = None
+    max_iter: int = 1_000
+    tol: float = 1e-9
+    seed: int | None = 0
+    executor: Executor | None = None
+
+    def __post_init__(self) -> None:
+        if self.method not in ("auto", "em", "bfgs"):
+            raise ModelError(unknown("method", self.method, ["auto", "em", "bfgs"]))
+        for name, count, least in (("n_starts", self.n_starts, 1), ("max_iter", self.max_iter, 0)):
+            if count is not None and not (isinstance(count, int | np.integer) and count >= least):
+                raise ModelError(f"{name} must be a whole number from {least}, not {count!r}.")
+        if not 0 <= self.tol < np.inf:
+            raise ModelError(f"tol must be a gain in log-likelihood of 0 or more, not {self.tol}.")
+
+
+class Optimum(NamedTuple):
+    run: Run
+    n_starts: int = 1
+    n_reached: int = 1
+    """Starts that ended at this optimum. Those dropped early might have too."""
+    rivals: tuple[Run, ...] = ()
+    """Different optima that are nearly as good."""
+    closed_form: bool = False
+
+
+def maximise(likelihood: Likelihood, options: Options) -> Optimum:
+    structure = likelihood.structure
+    if structure.fixed_names:
+        unset = np.flatnonzero(structure.fixed & np.isnan(structure.values))
+        if len(unset):
+            names = listed(structure.parameters[k].name for k in unset)
+            raise ModelError(f"{names} cannot be fixed without a value: use fix({{name: value}}).")
+    if options.method == "em" and (obstacle := em.em_obstacle(likelihood)):
+        raise ModelError(f"EM has no closed-form step with {obstacle}; use method='auto'.")
+    if options.method == "em" and options.tol == 0 and not options.n_starts:
+        given = structure.values
+        if likelihood.facts.after_the_end is None and not np.isnan(given.sum()):
+            return Optimum(em.iterate(likelihood, Run(given), options.max_iter, 0.0))
+
+    likelihood.require_estimable()
+    count = options.n_starts or usual_number_of_starts(likelihood)
+    starts = Starts(likelihood, options.seed).take(count)
+    if likelihood.facts.after_the_end is not None or likelihood.loglik(starts[0]) == -np.inf:
+        raise likelihood.refusal(starts[0])
+    if options.method == "auto" and (counted := _from_counts(likelihood, starts[0])) is not None:
+        return Optimum(Run(counted, likelihood.loglik(counted), 0, True), closed_form=True)
+    optimum = _best_of(likelihood, starts, options)
+    if states_are_exchangeable(likelihood):
+        best, *rivals = (
+            run._replace(values=in_order(structure, run.values))
+            for run in (optimum.run, *optimum.rivals)
+        )
+        return optimum._replace(run=best, rivals=tuple(rivals))
+    return optimum
+
+
+def _from_counts(likelihood: Likelihood, start: Floats) -> Floats | None:
+    """Counts over their totals, if every step of an unconstrained discrete chain was seen."""
+    structure, moves, facts = likelihood.structure, likelihood.structure.moves, likelihood.facts
+    plain = not (structure.emissions or moves.effects or structure.fixed_names or structure.ties)
+    steps = likelihood.grid.gaps
+    if moves.step is None or not plain or not (isinstance(steps, float) and steps == 1):
+        return None
+    if facts.forced.min() < 0:
+        return None
+    size, offsets = len(moves.states), likelihood.panel.offsets
+    counts = _core.count_transitions(facts.forced, offsets, size, likelihood.weights)
+    totals = counts.sum(axis=1)[moves.ends[0]]
+    values: Floats = np.divide(counts[moves.ends], totals, out=start.copy(), where=totals > 0)
+    return values
+
+
+def _best_of(likelihood: Likelihood, starts: list[Floats], options: Options) -> Optimum:
+    runs = [Run(start) for start in starts]
+    if len(runs) == 1:
+        regular = isinstance(likelihood.grid.gaps, float) and likelihood.structure.emissions
+        if regular and not likelihood.structure.slices[MOVES].stop > len(
+            likelihood.structure.moves.pairs
+        ):
+            runs = [_explore(likelihood, options, _ROUNDS[-1], runs[0])]
+        return Optimum(finish(likelihood, options, runs[0]))
+
+    smaller = _on_fewer_subjects(likelihood, options.seed)
+    prune = smaller.panel.n_rows * len(smaller.structure.moves.states) > _SMALL
+    for limit in _ROUNDS if prune else _ROUNDS[-1:]:
+        if limit != _ROUNDS[0] and prune:
+            runs = runs[: max(_FINALISTS, (len(runs) + 1) // 2)]
+        explore = partial(_explore, smaller, options, limit)
+        runs = _ranked(smaller, run_all(explore, runs, "Trying starts", options.executor))
+
+    distinct = [run for k, run in enumerate(runs) if not any(_same(run, r) for r in runs[:k])]
+    exact = em.em_obstacle(likelihood) is None and smaller is likelihood
+    reach = 2 * _NEAR_TIE if exact else np.inf
+    finalists = [run for run in distinct if run.height > distinct[0].height - reach][:_FINALISTS]
+    finished = run_all(partial(finish, likelihood, options), finalists, "Fitting", options.executor)
+    best, *others = _ranked(likelihood, finished)
+    winners = [start for start, end in zip(finalists, finished, strict=True) if _same(end, best)]
+    reached = sum(any(_same(run, winner) for winner in winners) for run in runs)
+    rivals = [run for run in others if _SAME_OPTIMUM < best.height - run.height < _NEAR_TIE]
+    rivals = [
+        run for run in rivals if run.converged and not degenerate_states(likelihood, run.values)
+    ]
+    return Optimum(best, len(starts), reached, tuple(rivals))
+
+
+def _same(first: Run, second: Run) -> bool:
+    return abs(first.height - second.height) <= _SAME_OPTIMUM
+
+
+def _on_fewer_subjects(likelihood: Likelihood, seed: int | None) -> Likelihood:
+    """The likelihood of enough random subjects to tell good starts from bad."""
+    panel = likelihood.panel
+    rows = max(_SEARCH_ROWS, 200 * len(likelihood.structure.parameters))
+    wanted = max(100, panel.n_subjects * rows // panel.n_rows)
+    if 2 * wanted > panel.n_subjects:
+        return likelihood
+    chosen = np.random.default_rng(seed).choice(panel.n_subjects, wanted, replace=False)
+    return Likelihood(likelihood.structure, panel.select(np.sort(chosen)))
+
+
+def _explore(likelihood: Likelihood, options: Options, limit: int, run: Run) -> Run:
+    """Cheap progress towards an optimum, up to `limit` iterations in all."""
+    limit, tol = min(limit, options.max_iter), max(_ROUGH, options.tol)
+    if run.converged or (options.method == "em" and options.tol == 0 and limit < options.max_iter):
+        return run
+    if options.method != "bfgs" and em.em_is_available(likelihood):
+        return em.iterate(likelihood, run, limit, tol)
+    return climb(likelihood, run, limit, tol)
+
+
+def finish(likelihood: Likelihood, options: Options, run: Run) -> Run:
+    """Continue a run to the full precision."""
+    size = int((~likelihood.structure.fixed).sum()) - len(likelihood.structure.laws)
+    too_many = size > limits.CURVATURE_PARAMETERS and em.em_obstacle(likelihood) is None
+    if options.method == "em" or (options.method == "auto" and too_many):
+        return em.iterate(likelihood, run, options.max_iter, options.tol)
+    limits.require_within(size, limits.CURVATURE_PARAMETERS, "free parameters without EM")
+    return climb(likelihood, run._replace(loglik=None), options.max_iter, options.tol)
+
+
+def _ranked(likelihood: Likelihood, runs: list[Run]) -> list[Run]:
+    """Best first. However high its likelihood, a collapsed state ranks below any proper fit."""
+    return sorted(
+        runs, key=lambda run: (len(degenerate_states(likelihood, run.values)), -run.height)
+    )
+
+
+def degenerate_states(likelihood: Likelihood, values: Floats) -> list[int]:
+    """States whose law has shrunk onto single outcomes, where the likelihood has no bound."""
+    states = set()
+    for outcome, columns, own in likelihood.outcomes:
+        if not outcome.discrete and not likelihood.structure.fixed[own].all():
+            collapsed = outcome.collapsed(values[own], columns, likelihood.floors[own])
+            states |= {state for state, flag in zip(outcome.states, collapsed, strict=True) if flag}
+    return sorted(states)

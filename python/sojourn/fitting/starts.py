@@ -1,0 +1,308 @@
+"""Starting values from the data.
+
+Each start assigns a sample of rows to states, and takes rough rates and emissions from that.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from sojourn._typing import Bools, Floats, Ints
+from sojourn.data.grid import first_rows
+from sojourn.likelihood.likelihood import Likelihood
+from sojourn.structure.structure import INITIAL, MOVES, Structure
+
+_SAMPLE_ROWS = 2_000
+_SAMPLE_ROWS_SEEN_DIRECTLY = 50_000
+_RUN = 20
+"""Rows are sampled in runs, so that the sample shows transitions."""
+
+
+def states_are_exchangeable(likelihood: Likelihood) -> bool:
+    """Whether nothing in the model or the data tells one state from another."""
+    structure, moves = likelihood.structure, likelihood.structure.moves
+    size, emissions = len(moves.states), structure.emissions
+    if emissions is None or not emissions.treats_states_alike or likelihood.facts.possible:
+        return False
+    complete = len(moves.pairs) == size * (size - (moves.step is None)) and moves.is_plain
+    alike = len({formula for _, formula in moves.formulas}) <= 1
+    alike &= len(moves.formulas) in (0, len(moves.regressed_pairs))
+    valued = any(not p.effect and not np.isnan(p.value) for p in structure.parameters)
+    constrained = structure.assignments or structure.fixed_names or structure.ties
+    return complete and alike and not valued and not constrained and not _named(likelihood)
+
+
+def _named(likelihood: Likelihood) -> bool:
+    none = np.empty(0, dtype=np.int64)
+    return any(o.apparent_states(c, none) is not None for o, c, _ in likelihood.outcomes)
+
+
+def lacks_values(structure: Structure) -> bool:
+    """Whether any value but the initial law's was left to the data."""
+    missing = np.isnan(structure.values)
+    missing[structure.slices[INITIAL]] = False
+    return bool(missing.any())
+
+
+def usual_number_of_starts(likelihood: Likelihood) -> int:
+    structure = likelihood.structure
+    if structure.emissions is None or not lacks_values(structure):
+        return 1
+    size = len(structure.moves.states)
+    return 1 if size == 1 else 3 if _named(likelihood) else min(4 + 2 * size, 20)
+
+
+class Starts:
+    """Seeded starting values. The first is the best guess; later ones explore."""
+
+    def __init__(self, likelihood: Likelihood, seed: int | None) -> None:
+        self.likelihood, self.structure = likelihood, likelihood.structure
+        self.size = len(self.structure.moves.states)
+        self.rng = np.random.default_rng(seed)
+
+    def take(self, count: int) -> list[Floats]:
+        structure, given = self.structure, self.structure.values
+        if lacks_values(structure):
+            return [self._completed(given, self._guess(k)) for k in range(count)]
+        uniform = np.where(np.isnan(given), 1.0, given)
+        # Further starts were asked for, so they must be free to differ from the given values.
+        only_fixed = np.where(structure.fixed, given, np.nan)
+        others = [self._completed(only_fixed, self._guess(k)) for k in range(count - 1)]
+        return [self._completed(given, uniform), *others]
+
+    def _completed(self, given: Floats, guess: Floats) -> Floats:
+        missing = np.isnan(given)
+        if not missing.any():
+            return given
+        return self.structure.balanced(np.where(missing, guess, given), ~missing)
+
+    @cached_property
+    def sample(self) -> Ints:
+        rows = self.likelihood.panel.n_rows
+        wanted = max(_SAMPLE_ROWS, 200 * self.size)
+        wanted = wanted if self.structure.emissions else _SAMPLE_ROWS_SEEN_DIRECTLY
+        if rows <= wanted:
+            return np.arange(rows)
+        firsts = np.linspace(0, rows - _RUN, wanted // _RUN).astype(np.int64)
+        return (firsts[:, None] + np.arange(_RUN)).ravel()
+
+    @cached_property
+    def _follows(self) -> Bools:
+        """Whether each sampled row comes right after the one before, in the same subject."""
+        adjacent: Bools = np.diff(self.sample, prepend=-2) == 1
+        return adjacent & ~first_rows(self.likelihood.panel)[self.sample]
+
+    @cached_property
+    def _allowed(self) -> Bools:
+        possible = self.likelihood.facts.possible
+        if possible is None:
+            return np.ones((len(self.sample), self.size), dtype=bool)
+        return possible.sets[possible.codes[self.sample]]
+
+    @cached_property
+    def _clustered(self) -> Ints:
+        """The states among which clustering must choose."""
+        undecided = self._allowed[self._allowed.sum(axis=1) > 1]
+        outcomes = self.likelihood.outcomes
+        emitting = sorted({s for o, _, _ in outcomes if o.parameters for s in o.states})
+        return np.array([s for s in emitting if undecided[:, s].any()] or emitting or [0])
+
+    @cached_property
+    def _features(self) -> Floats:
+        """Standardised outcomes, with outliers pulled in and NaN where missed."""
+        seen, columns = set(), []
+        for outcome, own_columns, _ in self.likelihood.outcomes:
+            if outcome.parameters and outcome.placement.columns not in seen:
+                seen.add(outcome.placement.columns)
+                features = outcome.features(own_columns, self.sample)
+                usable = self.likelihood.facts.usable.get(outcome)
+                if usable is not None:
+                    features = np.where(usable[self.sample, None], features, np.nan)
+                columns += [_standardised(feature) for feature in features.T]
+        return np.column_stack(columns or [np.zeros(len(self.sample))])
+
+    def _guess(self, number: int) -> Floats:
+        labels = self._labels(number)
+        if self.likelihood.facts.possible:
+            labels = np.where(self._allowed.sum(axis=1) == 1, self._allowed.argmax(axis=1), labels)
+        values = self.from_labels(labels)
+        if number and (self.structure.emissions is None or _named(self.likelihood)):
+            on_scale = self.structure.on_scale
+            jitter = np.exp(
+                self.rng.normal(size=len(values)) * (on_scale["log"] | on_scale["logit"])
+            )
+            values = self.structure.balanced(values * jitter, np.zeros(len(values), dtype=bool))
+        return values
+
+    def from_labels(self, labels: Ints) -> Floats:
+        """Rough values if the sampled rows are in these states; -1 is none."""
+        structure, size = self.structure, self.size
+        values = np.nan_to_num(structure.values)
+        values[structure.slices[MOVES]] = self._crude_moves(labels, values[structure.slices[MOVES]])
+        if structure.initial.parameters:
+            possible = len(structure.initial.possible)
+            values[structure.slices[INITIAL]][:possible] = 1 / possible
+        if structure.emissions:
+            members = (labels[:, None] == np.arange(size)) & self._allowed
+            # A state with too few rows for a spread starts from all that it could show.
+            weights = np.where(members.sum(axis=0) > 2, members, self._allowed).astype(float)
+            for outcome, columns, own in self.likelihood.outcomes:
+                values[own] = outcome.start(columns, self.sample, weights[:, outcome.states])
+            values = np.maximum(values, np.where(self._floors > 0, 4 * self._floors, -np.inf))
+        return values
+
+    @cached_property
+    def _floors(self) -> Floats:
+        return self.likelihood.floors
+
+    def _crude_moves(self, labels: Ints, values: Floats) -> Floats:
+        size, likelihood = self.size, self.likelihood
+        known = np.flatnonzero(labels >= 0)
+        runs = np.cumsum(~self._follows)[known]
+        earlier, later = known[:-1][runs[:-1] == runs[1:]], known[1:][runs[:-1] == runs[1:]]
+        changes = np.bincount(labels[earlier] * size + labels[later], minlength=size * size)
+        elapsed = self._clock[later] - self._clock[earlier]
+        exposure = np.bincount(labels[earlier], elapsed, size)
+        # A state that is seldom seen is taken to last about as long as the others.
+        exposure = exposure + (elapsed.sum() + likelihood.typical_gap) / (
+            2 * len(earlier) + 2 - 2 * changes[:: size + 1].sum()
+        )
+        return self.structure.moves.crude(
+            changes.reshape(size, size).astype(float), exposure, values
+        )
+
+    @cached_property
+    def _clock(self) -> Floats:
+        panel, moves = self.likelihood.panel, self.structure.moves
+        if isinstance(gap := self.likelihood.grid.gaps, float):
+            return gap * np.arange(len(self.sample), dtype=np.float64)
+        return panel.times[self.sample] / (moves.step or 1.0)
+
+    def _labels(self, number: int) -> Ints:
+        if self.structure.emissions is None:
+            return np.full(len(self.sample), -1)
+        for outcome, columns, _ in self.likelihood.outcomes:
+            if (apparent := outcome.apparent_states(columns, self.sample)) is not None:
+                return apparent.astype(np.int64)
+        if number == 0 and (nearest := self._nearest_given()) is not None:
+            return nearest
+        states = self._clustered
+        ordered = not self._exchangeable
+        if ordered and number % 5 == 2:
+            ranks = self._stages(len(states))
+        else:
+            ranks = self._clusters(len(states), number // 2 if ordered else number)
+            if ordered:
+                states = self._order(states, number)
+        return np.where(ranks < 0, -1, states[ranks])
+
+    @cached_property
+    def _exchangeable(self) -> bool:
+        return states_are_exchangeable(self.likelihood)
+
+    @cached_property
+    def _given_locations(self) -> Floats | None:
+        """Where the user placed the states, if they placed all."""
+        emissions = self.structure.emissions
+        assert emissions
+        given = self.structure.values[self.structure.emission_slice]
+        if np.isnan(given).all() or not lacks_values(self.structure):
+            return None
+        locations = emissions.locations(given)[self._clustered]
+        return locations if np.isfinite(locations).all() and np.ptp(locations) > 0 else None
+
+    def _nearest_given(self) -> Ints | None:
+        outcome, columns, _ = self.likelihood.outcomes[0]
+        if self._given_locations is None or outcome.discrete or not columns[0].is_numeric:
+            return None
+        y = outcome.features(columns, self.sample)[:, :1]
+        nearest = np.abs(y - self._given_locations).argmin(axis=1)
+        return np.where(np.isnan(y[:, 0]), -1, self._clustered[nearest])
+
+    def _order(self, states: Ints, number: int) -> Ints:
+        """Which state takes the lowest cluster, the next, and so on."""
+        if self._given_locations is not None:
+            return states[np.argsort(self._given_locations)]
+        if number > 5 and number % 3 == 0:
+            return self.rng.permutation(states)
+        return states[::-1] if number % 2 else states
+
+    def _stages(self, count: int) -> Ints:
+        """Equal parts of each subject's history, as for a chain that only moves on."""
+        offsets = self.likelihood.panel.offsets
+        subject = np.searchsorted(offsets, self.sample, side="right") - 1
+        elapsed = (self.sample - offsets[subject] + 0.5) / np.diff(offsets)[subject]
+        return (elapsed * count).astype(np.int64)
+
+    def _clusters(self, count: int, variant: int) -> Ints:
+        """Clusters of the rows by k-means, numbered along the main direction of the outcomes."""
+        features = self._features
+        seen = ~np.isnan(features).all(axis=1)
+        points = np.nan_to_num(features)
+        if variant % 6 == 5:
+            # States may differ in spread more than in level.
+            points = np.hstack([points / 4, np.sqrt(np.abs(points))])
+        discrete = all(outcome.discrete for outcome, _, _ in self.likelihood.outcomes)
+        window = (1, 3, 1, 5, 3, 9)[variant % 6] + 2 * (discrete and features.shape[1] > 1)
+        points = _running_mean(points, window)[seen]
+        labels = np.full(len(features), -1)
+        if len(points):
+            level = points @ _main_direction(points)
+            seeds = (
+                _quantile_seeds(level, count) if variant < 2 else self._spread_seeds(points, count)
+            )
+            labels[seen] = _k_means(
+                points, points[seeds[np.argsort(level[seeds])]], 4 if variant < 2 else 2
+            )
+        return labels
+
+    def _spread_seeds(self, points: Floats, count: int) -> Ints:
+        """Each seed is drawn in proportion to its squared distance from those before."""
+        seeds, distances = [], np.full(len(points), 1e30)
+        for share in self.rng.random(count):
+            cumulative = distances.cumsum()
+            seeds.append(min(int(cumulative.searchsorted(share * cumulative[-1])), len(points) - 1))
+            distances = np.minimum(distances, ((points - points[seeds[-1]]) ** 2).sum(axis=1))
+        return np.array(seeds)
+
+
+def _standardised(feature: Floats) -> Floats:
+    seen = np.sort(feature[~np.isnan(feature)])
+    if not len(seen):
+        return feature
+    low, high = seen[len(seen) // 50], seen[-1 - len(seen) // 50]
+    if high > low:
+        feature = feature.clip(2 * low - high, 2 * high - low)
+    centred = feature - np.nanmean(feature)
+    standardised: Floats = centred / (np.nanstd(centred) or 1.0)
+    return standardised
+
+
+def _running_mean(points: Floats, window: int) -> Floats:
+    if window == 1:
+        return points
+    totals: Floats = np.pad(points, ((window // 2 + 1, window // 2), (0, 0))).cumsum(axis=0)
+    return (totals[window:] - totals[:-window]) / window
+
+
+def _main_direction(points: Floats) -> Floats:
+    if points.shape[1] == 1:
+        return np.ones(1)
+    centred = points - points.mean(axis=0)
+    direction: Floats = np.linalg.eigh(centred.T @ centred)[1][:, -1]
+    return -direction if direction[0] < 0 else direction
+
+
+def _quantile_seeds(level: Floats, count: int) -> Ints:
+    return np.argsort(level)[(2 * np.arange(count) + 1) * len(level) // (2 * count)]
+
+
+def _k_means(points: Floats, centres: Floats, iterations: int) -> Ints:
+    for remaining in reversed(range(iterations)):
+        labels: Ints = (centres @ points.T - (centres**2).sum(axis=1)[:, None] / 2).argmax(axis=0)
+        if remaining:
+            members = (labels == np.arange(len(centres))[:, None]).astype(float)
+            centres = (members @ points + centres) / (members.sum(axis=1)[:, None] + 1)
+    return labels

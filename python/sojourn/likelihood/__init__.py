@@ -1,0 +1,1 @@
+"""A model's structure bound to data, on the Rust engine."""

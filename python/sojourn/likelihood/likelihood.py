@@ -1,0 +1,326 @@
+"""The likelihood of a panel, as a function of a model's parameter vector."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sojourn import _core
+from sojourn._typing import Bools, Floats, Ints
+from sojourn.data.column import Column
+from sojourn.data.design import require_independent
+from sojourn.data.grid import Grid
+from sojourn.data.panel import Panel
+from sojourn.emissions.base import Densities, Outcome
+from sojourn.emissions.table import seen_anywhere
+from sojourn.errors import DataError, ModelError
+from sojourn.likelihood.first_row import FirstRow, first_row
+from sojourn.likelihood.held import HeldEngine
+from sojourn.likelihood.rows import RowFacts
+from sojourn.states import StateSets
+from sojourn.structure.structure import FIRST_OUTCOME, INITIAL, MOVES, Structure
+
+
+class Score(NamedTuple):
+    loglik: float
+    gradient: Floats
+    information: Floats
+    """What complete data would hold on each parameter's own scale, as `Engine.score` has it.
+    An effect has that of what it acts on."""
+
+
+class PlacedOutcome(NamedTuple):
+    outcome: Outcome
+    columns: list[Column]
+    own: slice
+
+
+def weighted_subjects(panel: Panel) -> Panel:
+    """Without the subjects whose weight is 0."""
+    if panel.weights is None or panel.weights.all():
+        return panel
+    return panel.memo("weighted", lambda: panel.select(np.flatnonzero(panel.weights)))  # type: ignore[arg-type]
+
+
+class Likelihood:
+    """A learnt structure and a panel without zero weights.
+
+    With `decoding`, weights are ignored, and rows before a chain's first sight keep their times.
+
+    Attributes
+    ----------
+    weight_unit
+        Sampling weights are divided by this, so that tolerances mean the same on any scale.
+    """
+
+    def __init__(self, structure: Structure, panel: Panel, decoding: bool = False) -> None:
+        self.structure, self.panel, self._decoding = structure, panel, decoding
+        moves = structure.moves
+        self.facts = RowFacts(structure, panel)
+        self.grid = Grid(panel, moves.breaks, moves.step)
+        self.weights, self.weight_unit = None if decoding else panel.weights, 1.0
+        if self.weights is not None and panel.has_sampling_weights:
+            self.weight_unit = float(self.weights.sum() / self.n_subjects)
+            self.weights = self.weights / self.weight_unit
+
+        self.covariates: dict[int, tuple[Floats, Bools | None]] = {}
+        """By part of the structure: its covariate columns, and the rows on which they act."""
+        self.first_row = first_row(self.facts, self._bind_rate_covariates())
+        if self.first_row.x is not None:
+            self.covariates[INITIAL] = self.first_row.x, None
+        self.outcomes: list[PlacedOutcome] = []
+        self.densities: list[tuple[Densities, PlacedOutcome]] = []
+        self.native: list[slice] = []
+        """Where the values of the engine's own terms are."""
+        self.engine = self._bind_engine(self._bind_outcomes())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Likelihood, (self.structure, self.panel, self._decoding)
+
+    def _bind_rate_covariates(self) -> Floats | None:
+        moves, grid = self.structure.moves, self.grid
+        if not moves.effects:
+            return None
+        used = self.structure.rate_rows(self.panel)
+        columns = [
+            column for design in moves.designs for column in design.matrix(self.panel, used).T
+        ]
+        earlier = grid.following - 1
+        on_grid = np.array([*(column[earlier] for column in columns), *grid.after_breaks().T])
+        on_grid[:, grid.offsets[:-1]] = 0.0
+        ends_interval = np.ones(on_grid.shape[1], dtype=bool)
+        ends_interval[grid.offsets[:-1]] = False
+        self.covariates[MOVES] = on_grid.T, ends_interval
+        return np.transpose(columns) if columns and self.structure.initial.stationary else None
+
+    def _bind_outcomes(self) -> list[_core.Term]:
+        emissions, terms = self.structure.emissions, list[_core.Term]()
+        if emissions is None:
+            return terms
+        all_columns = emissions.columns(self.panel)
+        for part, outcome in enumerate(emissions.outcomes, FIRST_OUTCOME):
+            columns, x = [all_columns[k] for k in outcome.placement.columns], None
+            usable = self.facts.usable.get(outcome)
+            if outcome.design:
+                seen = seen_anywhere(columns)
+                used = seen if usable is None else usable if seen is None else seen & usable
+                x = outcome.design.matrix(self.panel, used)
+                self.covariates[part] = x, used
+            placed = PlacedOutcome(outcome, columns, self.structure.slices[part])
+            self.outcomes.append(placed)
+            bound = outcome.bind(self.grid, columns, usable, x)
+            if isinstance(bound, _core.Term):
+                terms.append(bound)
+                self.native.append(placed.own)
+            elif bound is not None:
+                self.densities.append((bound, placed))
+        return terms
+
+    def _bind_engine(self, terms: list[_core.Term]) -> _core.Engine | HeldEngine:
+        moves, grid, allowed = self.structure.moves, self.grid, self.facts.allowed
+        skipped = None
+        if type(self.first_row) is FirstRow and not self._decoding:
+            skipped = self.facts.before_first_sight()
+        if skipped is not None and allowed is not None:
+            allowed = _pin_unseen_subjects(allowed, skipped, self.panel.offsets)
+        gaps, kinds = self.facts.intervals(grid, skipped)
+        x = self.covariates[MOVES][0].T if MOVES in self.covariates else ()
+
+        def build(
+            states: int,
+            pairs: Sequence[tuple[int, int]],
+            effects: Sequence[tuple[int, int]],
+            terms: list[_core.Term],
+        ) -> _core.Engine:
+            return _core.Engine(
+                grid.lanes,
+                states=states,
+                discrete=moves.step is not None,
+                moves=pairs,
+                gaps=gaps,
+                kinds=kinds,
+                covariates=[grid.lanes.pack(column) for column in x],
+                effects=effects,
+                weights=self.weights,
+                terms=terms,
+            )
+
+        if self.structure.held_signal:
+            return HeldEngine(self.structure, grid, allowed, build)
+        if allowed is not None:
+            terms.append(_core.Term.allowed(grid.codes(allowed.codes), allowed.sets))
+        return build(len(moves.states), moves.pairs, moves.effects, terms)
+
+    def inputs(self, values: Floats) -> tuple[Floats, Floats | None, Floats | None]:
+        """The engine's values, block of log-densities, and law for each subject."""
+        slices = self.structure.slices
+        chain = self.structure.moves.to_engine(values[slices[MOVES]])
+        law, by_subject = self.first_row.laws(chain, values[slices[INITIAL]])
+        engine = np.concatenate([chain, law, *[values[own] for own in self.native]])
+        return engine, self._block(values) if self.densities else None, by_subject
+
+    def _block(self, values: Floats) -> Floats:
+        block = np.zeros((self.panel.n_rows, len(self.structure.moves.states)))
+        for densities, (outcome, _, own) in self.densities:
+            with np.errstate(all="ignore"):
+                logs = densities.log_densities(values[own])
+            cells = densities.rows[:, None], list(outcome.states)
+            block[cells] += np.where(logs < np.inf, logs, -np.inf)
+        return self.grid.spread(block, 0.0)
+
+    def loglik(self, values: Floats) -> float:
+        return self.engine.loglik(*self.inputs(values))
+
+    def subject_logliks(self, values: Floats) -> Floats:
+        return self.engine.subject_logliks(*self.inputs(values))
+
+    def score(self, values: Floats) -> Score:
+        structure, inputs = self.structure, self.inputs(values)
+        loglik, slopes, counts, posterior, in_initial = self.engine.score(*inputs)
+        gradient, information = np.zeros(len(values)), np.zeros(len(values))
+        if not math.isfinite(loglik):
+            return Score(-math.inf, gradient, information)
+
+        moves, initial = structure.slices[MOVES], structure.slices[INITIAL]
+        end = len(structure.moves.pairs) + len(structure.moves.effects)
+        law = slice(end, end + len(structure.moves.states))
+        in_law = slopes[law] if in_initial is None else in_initial
+        gradient[initial], information[initial] = self.first_row.pull_back(
+            inputs[0][:end], values[initial], in_law, counts[law], slopes[:end]
+        )
+        gradient[moves], information[moves] = structure.moves.pull_back(
+            values[moves], slopes[:end], counts[:end]
+        )
+        self.scatter_terms(slopes, gradient)
+        self.scatter_terms(counts, information)
+        for densities, (outcome, _, own) in self.densities:
+            assert posterior is not None
+            shares = self.grid.gather(posterior)[densities.rows[:, None], list(outcome.states)]
+            with np.errstate(all="ignore"):
+                gradient[own], information[own] = densities.score(values[own], shares)
+        for regression in structure.regressions:
+            if regression.part != MOVES:
+                information[list(regression.effects)] = information[regression.baseline]
+        return Score(loglik, gradient, information)
+
+    def scatter_terms(self, engine: Floats, ours: Floats) -> None:
+        """Copy the entries of the engine's own terms to their parameters' places."""
+        end = len(engine)
+        for own in reversed(self.native):
+            start = end - (own.stop - own.start)
+            ours[own], end = engine[start:end], start
+
+    def decode(self, values: Floats, how: Literal["filter", "smooth", "viterbi"]) -> NDArray[Any]:
+        """For the panel's rows. Those of an impossible subject hold NaN or -1."""
+        result: NDArray[Any] = getattr(self.engine, how)(*self.inputs(values))
+        return self.grid.gather(result)
+
+    def refusal(self, values: Floats) -> DataError | ModelError:
+        """The error that says why the likelihood is 0."""
+        impossible = np.isnan(self.decode(values, "filter")[:, 0])
+        if self.panel.weights is not None:
+            impossible &= np.repeat(self.panel.weights > 0, np.diff(self.panel.offsets))
+        if (
+            impossible.all()
+            and self.panel.n_rows > self.panel.n_subjects
+            and not self.facts.possible
+        ):
+            return ModelError("The model's values are out of range, or overflow at these data.")
+        return self.facts.refusal(impossible)
+
+    @property
+    def n_subjects(self) -> float:
+        counts = self.panel.counts
+        return self.panel.n_subjects if counts is None else float(counts.sum())
+
+    @cached_property
+    def n_observations(self) -> float:
+        """Rows that say something, less the first states on which the likelihood is conditional."""
+        panel, seen = self.panel, seen_anywhere(list(self.panel.outcomes.values()))
+        rows: NDArray[Any] = np.diff(panel.offsets)
+        if seen is not None:
+            informative = seen if panel.evidence is None else seen | (panel.evidence.codes >= 0)
+            rows = np.add.reduceat(informative, panel.offsets[:-1], dtype=np.int64)
+        rows = np.maximum(rows - (self.structure.emissions is None), 0)
+        return float(rows.sum() if panel.counts is None else rows @ panel.counts)
+
+    @cached_property
+    def typical_gap(self) -> float:
+        gaps = self.grid.gaps
+        if isinstance(gaps, float):
+            return gaps or 1.0
+        return float(gaps.sum() / max(np.count_nonzero(gaps), 1)) or 1.0
+
+    @cached_property
+    def floors(self) -> Floats:
+        """For each parameter, the value at which its law has collapsed onto a point, or 0."""
+        floors = np.zeros(len(self.structure.parameters))
+        for outcome, columns, own in self.outcomes:
+            floors[own] = outcome.floors(columns)
+        return floors
+
+    def occupancy(self, values: Floats) -> Floats:
+        """The expected number of rows in each state, without each subject's last and with it."""
+        posterior = self.decode(values, "smooth")
+        total = posterior.sum(axis=0)
+        return np.array([total - posterior[self.panel.offsets[1:] - 1].sum(axis=0), total])
+
+    @cached_property
+    def moments(self) -> dict[int, Floats]:
+        """By part of the structure, the mean of z zᵀ, where z is 1 and then the covariates."""
+        moments = {}
+        for part, (x, used) in self.covariates.items():
+            rows = x.T if used is None else x.T.compress(used, axis=1)
+            z = np.vstack([np.ones(rows.shape[1]), rows])
+            moments[part] = z @ z.T / max(rows.shape[1], 1)
+        return moments
+
+    @cached_property
+    def covariate_ranges(self) -> dict[int, Floats]:
+        covariates = self.covariates.items()
+        return {
+            part: np.ptp(x if used is None else x[used], axis=0) for part, (x, used) in covariates
+        }
+
+    def require_estimable(self) -> None:
+        """Refuse data on which the free parameters mean nothing."""
+        structure, panel = self.structure, self.panel
+        if panel.n_rows == panel.n_subjects and not structure.fixed[structure.slices[MOVES]].all():
+            raise DataError("The data hold no transition: every subject has just one row.")
+        if self.n_observations == 0:
+            raise DataError("The data hold no transition: no subject is seen often enough.")
+        checked = set()
+        for part, _, effects, columns in structure.regressions:
+            free = {c: k for k, c in zip(effects, columns, strict=True) if not structure.fixed[k]}
+            if free and (part, *free) not in checked:
+                checked.add((part, *free))
+                if part == MOVES:
+                    self._require_breaks_inside(list(free))
+                x, used = self.covariates[part]
+                names = [structure.parameters[k].groups[-1] for k in free.values()]
+                require_independent(x.T[list(free)].T, names, used)
+
+    def _require_breaks_inside(self, columns: list[int]) -> None:
+        moves, times = self.structure.moves, self.panel.times
+        first = len(moves.column_names) - len(moves.breaks)
+        for moment in [moves.breaks[column - first] for column in columns if column >= first]:
+            if not times.min() < moment < times.max():
+                raise DataError(
+                    f"The break at {moment:g} is outside the data, whose times run from "
+                    f"{times.min():g} to {times.max():g}. Move it inside, or remove it."
+                )
+
+
+def _pin_unseen_subjects(allowed: StateSets, skipped: Bools, offsets: Ints) -> StateSets:
+    """Give subjects that are never seen an arbitrary state, so that their likelihood is 1."""
+    codes, sets = allowed
+    lasts = offsets[1:] - 1
+    unseen = lasts[skipped[lasts] & allowed.blank[codes[lasts]]]
+    codes = codes.copy()
+    codes[unseen] = len(sets)
+    return StateSets.of(codes, np.vstack([sets, np.arange(sets.shape[1]) == 0]))

@@ -1,0 +1,180 @@
+"""Markov chains. On its own, a chain is the model of states that are seen directly."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+from sojourn._typing import Covariates, Floats, Label
+from sojourn.data.panel import Panel
+from sojourn.errors import ModelError
+from sojourn.models.model import Model
+from sojourn.models.quantities.base import Initial
+from sojourn.parameters import as_number
+from sojourn.states import find
+from sojourn.structure.initial import InitialLaw
+from sojourn.structure.rates import RateFunction
+from sojourn.structure.spelling import numbered, read_moves, with_covariates
+from sojourn.structure.structure import Structure
+
+Formulas = str | Mapping[tuple[Label, Label], str] | None
+
+
+class Chain(Model):
+    """What `CTMC` and `DTMC` share."""
+
+    _unlabelled: Structure | None = None
+    """The structure as built, if the user left the states to be numbered from 0."""
+    _symmetric = False
+
+    def __init__(
+        self,
+        moves: Any,
+        states: Sequence[Label] | None,
+        step: float | None,
+        initial: Initial,
+        covariates: Formulas,
+        breaks: Sequence[float] | None,
+    ) -> None:
+        read = with_covariates(read_moves(moves, states, step), covariates, breaks)
+        self._structure = Structure(read, InitialLaw.of(initial, read.states))
+        by_label = isinstance(moves, Mapping) or isinstance(covariates, Mapping)
+        if states is None and initial is None and not by_label and not hasattr(moves, "loc"):
+            self._unlabelled, self._symmetric = self._structure, isinstance(moves, int)
+        self._check()
+
+    @classmethod
+    def progressive(cls, n: int, states: Sequence[Label] | None = None, **options: Any) -> Self:
+        """A chain of `n` states that may move to any later one. `options` are the class's own.
+
+        Examples
+        --------
+        >>> sj.CTMC.progressive(3).parameter_names
+        ('rate[0->1]', 'rate[0->2]', 'rate[1->2]')
+        """
+        labels = numbered(n, states)
+        chain = cls({label: labels[k + 1 :] for k, label in enumerate(labels)}, **options)
+        if states is None and options.get("initial") is None:
+            by_label = isinstance(options.get("covariates"), Mapping)
+            chain._unlabelled = None if by_label else chain._structure
+        return chain
+
+    def resolved(
+        self, panel: Panel | None = None, covariates: Covariates | None = None
+    ) -> tuple[Structure, Floats]:
+        structure = self._structure
+        if panel is not None and structure is self._unlabelled and self._vector is None:
+            labels = self._labels_in(panel)
+            if labels is not None:
+                moves, initial = replace(structure.moves, states=labels), InitialLaw(labels)
+                return self.at(Structure(moves, initial), None).resolved(panel)
+        return super().resolved(panel, covariates)
+
+    def _labels_in(self, panel: Panel) -> tuple[Label, ...] | None:
+        """The data's own labels, if they are not ours and it is plain which state each one is."""
+        seen = list(next(iter(panel.outcomes.values())).coded()[1])
+        evidence = panel.evidence.sets if panel.evidence else ()
+        seen += sorted({label for labels in evidence for label in labels} - {*seen}, key=str)
+        if len(seen) != len(self.states) or any(isinstance(label, float) for label in seen):
+            return None
+        if all(find(label, self.states) is not None for label in seen):
+            return None
+        from_one = tuple(range(1, len(seen) + 1))
+        return from_one if {*seen} == {*from_one} else tuple(seen) if self._symmetric else None
+
+
+class CTMC(Chain):
+    """A Markov chain in continuous time.
+
+    Parameters
+    ----------
+    moves
+        A number of states, labelled from 0, with every move allowed; a dict from each state to
+        those it can move to; a dict of dicts of rates or `Rate`s; or a generator matrix, whose
+        diagonal may be left at 0.
+    states
+        The labels, in order. By default a dict's keys, then the states that are only targets.
+    initial
+        The law at each subject's first row: a state, a list, a dict or "stationary".
+    covariates
+        A formula for all log-rates, or a dict from (from, to) to formulas. An interval has the
+        covariates of the row that starts it.
+    breaks
+        Times at which the rates may change. `rate[1->2]:after[5]` is the change in the log-rate
+        at time 5.
+
+    Examples
+    --------
+    >>> machine = sj.CTMC({"up": {"down": 0.1}, "down": {"up": 0.9}})
+    >>> machine.stationary().round(6)
+    array([0.9, 0.1])
+    """
+
+    def __init__(
+        self,
+        moves: Any,
+        states: Sequence[Label] | None = None,
+        *,
+        initial: Initial = None,
+        covariates: Formulas = None,
+        breaks: Sequence[float] | None = None,
+    ) -> None:
+        super().__init__(moves, states, None, initial, covariates, breaks)
+
+    @classmethod
+    def from_function(cls, f: Callable[..., Any], start: Any, **options: Any) -> Self:
+        """A chain whose generator is any function of parameters.
+
+        Parameters
+        ----------
+        f
+            Returns the generator. With a list as `start` it is passed an array. With a dict it is
+            passed keywords if it takes them, and otherwise a dict.
+        start
+            Starting values: a dict by name, or a list, named `theta[0]` and so on. Parameters may
+            take any value at which no rate is negative.
+        **options
+            As for `CTMC`.
+
+        Examples
+        --------
+        >>> pair = sj.CTMC.from_function(lambda a: [[0, a], [a * a, 0]], {"a": 3.0})
+        >>> pair.stationary().round(6)
+        array([0.75, 0.25])
+        """
+        return cls(RateFunction(f, start), **options)
+
+
+class DTMC(Chain):
+    """A Markov chain in discrete time.
+
+    Parameters
+    ----------
+    moves
+        As for `CTMC`, with probabilities. A state may stay put unless a matrix says not.
+    step
+        The time that one step takes. Every gap in the data must be a whole number of steps.
+    states, initial, covariates, breaks
+        As for `CTMC`. Covariates act on the log-odds of each move against staying put.
+
+    Examples
+    --------
+    >>> sj.DTMC({"well": {"ill": 0.5}}).transition_matrix(2)
+    array([[0.25, 0.75],
+           [0.  , 1.  ]])
+    """
+
+    def __init__(
+        self,
+        moves: Any,
+        states: Sequence[Label] | None = None,
+        *,
+        step: float = 1.0,
+        initial: Initial = None,
+        covariates: Formulas = None,
+        breaks: Sequence[float] | None = None,
+    ) -> None:
+        if not as_number(step, "step") > 0:
+            raise ModelError(f"step must be a positive time, not {step!r}.")
+        super().__init__(moves, states, float(step), initial, covariates, breaks)

@@ -1,0 +1,388 @@
+"""What all models share: constraints, values, fitting, scoring and decoding."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sojourn._typing import Bools, Covariates, Floats, Label
+from sojourn.data.design import Design
+from sojourn.data.panel import Panel, as_panel
+from sojourn.emissions.law import OutcomeLaw
+from sojourn.errors import ModelError, listed, unknown
+from sojourn.fitting.search import Method, Options, maximise
+from sojourn.likelihood.likelihood import Likelihood, weighted_subjects
+from sojourn.markov.dynamics import Dynamics
+from sojourn.markov.elimination import stationary_law
+from sojourn.models.quantities import Quantities
+from sojourn.models.quantities.base import Initial, Signal
+from sojourn.parameters import as_number
+from sojourn.structure.initial import is_stationary, read_law
+from sojourn.structure.structure import INITIAL, MOVES, Structure
+
+if TYPE_CHECKING:
+    from sojourn.results.fit import Fit
+
+_MANY_SUBJECTS = 5
+"""An initial law estimated from fewer says where those began, not where others will."""
+
+
+class Model(Quantities):
+    """A chain seen directly, or an `HMM`. Models are immutable.
+
+    Every number given to a model is a starting value for `fit`, and every zero is structural.
+    """
+
+    _structure: Structure
+    _vector: Floats | None = None
+    """The values of a learnt structure's parameters, in place of those that it was given."""
+
+    @property
+    def states(self) -> tuple[Label, ...]:
+        return self._structure.moves.states
+
+    @property
+    def signal(self) -> Signal | None:
+        if self._structure.emissions is None:
+            return None
+        return "held" if self._structure.held_signal else "fresh"
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        return tuple(self.resolved()[0].places)
+
+    @property
+    def values(self) -> dict[str, float]:
+        """Each parameter's value by name; NaN where it has none yet."""
+        structure, values = self.resolved()
+        return dict(zip(structure.places, values.tolist(), strict=True))
+
+    def with_values(self, values: Mapping[str, float]) -> Self:
+        """A copy with these values, by parameter or group name. `fit` starts from them.
+
+        Other probabilities of the same law are scaled to keep its sum at 1.
+
+        Examples
+        --------
+        >>> chain = sj.CTMC({"a": {"b": 1}}, covariates="~ dose")
+        >>> chain.with_values({"rate[a->b]:dose": np.log(2)}).mean_sojourn(covariates={"dose": 1})
+        array([0.5, inf])
+        """
+        return self._amended(self._assigning(values), values)
+
+    def fix(self, *names: str | Iterable[str] | Mapping[str, float]) -> Self:
+        """A copy in which `fit` holds these parameters.
+
+        Parameters
+        ----------
+        *names
+            Names of parameters; groups such as "initial", "rate", "prob", "emission", "sd",
+            "effects" or a covariate's name; or a dict from such names to values.
+
+        Examples
+        --------
+        >>> model = sj.HMM(sj.DTMC(2), sj.Normal()).fix({"sd": 1.0})
+        >>> model.values["sd[1]"]
+        1.0
+        """
+        chosen = _flattened(names)
+        values = {k: v for given in names if isinstance(given, Mapping) for k, v in given.items()}
+        structure = self._assigning(values)
+        return self._amended(replace(structure, fixed_names=structure.fixed_names + chosen), chosen)
+
+    def tie(self, *names: str | Iterable[str]) -> Self:
+        """A copy in which these parameters, or the members of these groups, are equal.
+
+        Examples
+        --------
+        >>> sj.CTMC({0: {1: 2.0}, 1: [0]}).tie("rate[0->1]", "rate[1->0]").values
+        {'rate[0->1]': 2.0, 'rate[1->0]': 2.0}
+        """
+        chosen, structure = _flattened(names), self._assigning({})
+        return self._amended(replace(structure, ties=(*structure.ties, chosen)), chosen)
+
+    def _assigning(self, values: Mapping[str, float]) -> Structure:
+        structure = self._structure
+        if self._vector is not None:
+            structure = structure.holding(self._vector)
+        if not values:
+            return structure
+        numbers = {name: as_number(value, name) for name, value in values.items()}
+        return replace(structure, assignments=(*structure.assignments, numbers))
+
+    def _amended(self, structure: Structure, names: Iterable[str]) -> Self:
+        model = self.at(structure, None)
+        # Names that may belong to outcome columns can be checked only once there are data.
+        undecided = structure.emissions and not structure.emissions.names
+        if not (undecided and any("." in name or "(" in name or name == "corr" for name in names)):
+            model._check()
+        return model
+
+    def _check(self) -> None:
+        """Raise now, rather than at first use, whatever can be found wrong without data."""
+        if not self._structure.needs_data:
+            self.resolved()[0].require_valid()
+
+    def at(self, structure: Structure, vector: Floats | None) -> Self:
+        """A model of this class with another structure, and that structure's parameter vector."""
+        model = copy.copy(self)
+        model._structure, model._vector = structure, vector
+        return model
+
+    def resolved(
+        self, panel: Panel | None = None, covariates: Covariates | None = None
+    ) -> tuple[Structure, Floats]:
+        """The learnt structure and its parameter vector.
+
+        A model that was not fitted learns its columns and codings from `panel`, or else from one
+        value of each covariate.
+        """
+        if self._vector is not None:
+            return self._structure, self._vector
+
+        def learn(formula: str, used: Bools | None) -> Design:
+            return _design_from_values(formula, covariates or {})
+
+        structure = self._structure.learnt(panel, learn if covariates else None)
+        return structure, structure.values
+
+    def bound(self, data: Any, decoding: bool = False) -> tuple[Likelihood, Floats]:
+        """The likelihood of the data, and the parameter vector."""
+        panel = as_panel(data)
+        weighted = weighted_subjects(panel)
+        structure, values = self.resolved(weighted)
+        return Likelihood(structure, panel if decoding else weighted, decoding), values
+
+    def fit(
+        self,
+        data: Any,
+        method: Method = "auto",
+        n_starts: int | None = None,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        seed: int | None = 0,
+        *,
+        covariance: Literal["information", "sandwich"] | None = None,
+        executor: Executor | None = None,
+    ) -> Fit:
+        """Maximise the likelihood.
+
+        Parameters
+        ----------
+        data
+            A `Panel`, an array, or a list of arrays.
+        method
+            "auto" explores with EM and finishes with BFGS. "em" and "bfgs" use only that method.
+            With `method="em", max_iter=n, tol=0`, exactly n plain EM iterations are run.
+        n_starts
+            How many starts to try. By default one if all values are given or the states are seen
+            directly, and otherwise more with more states.
+        max_iter
+            The most iterations for any one start; 1,000 by default.
+        tol
+            Stop when the log-likelihood is judged to be this near its maximum; 1e-9 by default.
+        seed
+            Seeds the starts.
+        covariance
+            The inverse observed information, or the sandwich over subjects, which is the default
+            with sampling weights.
+        executor
+            Runs the starts, with the same result as here.
+
+        Examples
+        --------
+        >>> fit = sj.DTMC(2).fit([0, 0, 1, 1, 1, 0, 0, 0, 1])
+        >>> fit.model.transition_matrix(1).round(2)
+        array([[0.6 , 0.4 ],
+               [0.33, 0.67]])
+        """
+        from sojourn.results.fit import Fit  # A fit holds a model, so it is the later module.
+
+        limits = {"max_iter": max_iter, "tol": tol}
+        chosen: dict[str, Any] = {
+            name: value for name, value in limits.items() if value is not None
+        }
+        options = Options(method, n_starts, seed=seed, executor=executor, **chosen)
+        likelihood = self.bound(data)[0]
+        sandwich = Fit.wants_sandwich(covariance, likelihood.panel)
+        return Fit(self, likelihood, maximise(likelihood, options), options, sandwich)
+
+    def _complete(self, data: Any, decoding: bool = False) -> tuple[Likelihood, Floats]:
+        likelihood, values = self.bound(data, decoding)
+        likelihood.structure.require_values(values)
+        if likelihood.facts.after_the_end is not None:
+            raise likelihood.refusal(values)
+        return likelihood, values
+
+    def loglik(self, data: Any) -> float:
+        """The log-likelihood. For a chain seen directly it is conditional on the first states.
+
+        Examples
+        --------
+        >>> round(sj.CTMC({0: {1: 2}}).loglik(sj.Panel.from_arrays([0, 0], times=[0, 1.5])), 9)
+        -3.0
+        """
+        likelihood, values = self._complete(data)
+        loglik = likelihood.loglik(values)
+        if loglik == -math.inf:
+            raise likelihood.refusal(values)
+        return loglik * likelihood.weight_unit
+
+    def filter(self, data: Any) -> Any:
+        """Each state's probability at each row, given that row and the subject's earlier ones.
+
+        Like `smooth` and `viterbi`, it returns pandas for a table and NumPy for arrays, in the
+        order of the input.
+
+        Examples
+        --------
+        >>> chain = sj.DTMC([[0.9, 0.1], [0.2, 0.8]], initial=[0.5, 0.5])
+        >>> sj.HMM(chain, sj.Normal([0, 2], 1)).filter([1.0, 3.0]).round(2)
+        array([[0.5 , 0.5 ],
+               [0.02, 0.98]])
+        """
+        likelihood, result = self._decoded(data, "filter")
+        return likelihood.panel.restore(result, likelihood.structure.moves.states)
+
+    def smooth(self, data: Any) -> Any:
+        """Each state's probability at each row, given all of the subject's rows.
+
+        Examples
+        --------
+        >>> sj.DTMC([[0.9, 0.1], [0.2, 0.8]]).smooth([0, np.nan, 1]).round(2)[1]
+        array([0.53, 0.47])
+        """
+        likelihood, result = self._decoded(data, "smooth")
+        return likelihood.panel.restore(result, likelihood.structure.moves.states)
+
+    def viterbi(self, data: Any) -> Any:
+        """The most probable sequence of states at the rows.
+
+        Examples
+        --------
+        >>> chain = sj.DTMC([[0.9, 0.1], [0.2, 0.8]], states=["low", "high"], initial=[0.5, 0.5])
+        >>> sj.HMM(chain, sj.Normal([0, 4], 1)).viterbi([0.2, 3.5, 4.1]).tolist()
+        ['low', 'high', 'high']
+        """
+        likelihood, path = self._decoded(data, "viterbi")
+        return likelihood.panel.restore(labelled(path, likelihood.structure.moves.states), "state")
+
+    def _decoded(
+        self, data: Any, how: Literal["filter", "smooth", "viterbi"]
+    ) -> tuple[Likelihood, NDArray[Any]]:
+        likelihood, values = self._complete(data, decoding=True)
+        result, panel = likelihood.decode(values, how), likelihood.panel
+        lasts = (result if how == "viterbi" else result[:, 0])[panel.offsets[1:] - 1]
+        impossible = ~(lasts >= 0)
+        if (impossible if panel.weights is None else impossible & (panel.weights > 0)).any():
+            raise likelihood.refusal(values)
+        return likelihood, result
+
+    def _predicting(self, covariates: Covariates | None) -> tuple[Structure, Floats]:
+        if self._structure.needs_data and not covariates and self._structure.formulas:
+            raise ModelError(
+                f"Give covariates= for {listed(map(repr, self._structure.formulas))}, as a dict."
+            )
+        structure, values = self.resolved(covariates=covariates)
+        known = dict.fromkeys(name for design in structure.designs for name in design.variables)
+        for name in (covariates or {}).keys() - known:
+            if not known:
+                raise ModelError(f"The model has no covariates, but {name!r} was given.")
+            raise ModelError(unknown("covariate", name, known))
+        return structure, values
+
+    def _dynamics(self, covariates: Covariates | None, since: float) -> Dynamics:
+        structure, values = self._predicting(covariates)
+        moves, own = structure.moves, structure.slices[MOVES]
+        structure.require_values(values, own)
+        since, engine = as_number(since, "since"), moves.to_engine(values[own])
+        given = _required(moves.designs, covariates)
+        later = [moment for moment in moves.breaks if moment > since]
+        sizes = [moves.sizes_at(engine, moves.row(given, time)) for time in (since, *later)]
+        if not all(((piece >= 0) & (piece < np.inf)).all() for piece in sizes):
+            raise ModelError(f"The rates are negative or overflow at the covariates {dict(given)}.")
+        matrices = tuple(map(moves.matrix, sizes))
+        return Dynamics(moves.states, matrices, tuple(b - since for b in later), moves.step)
+
+    def _start(self, initial: Initial, covariates: Covariates | None) -> Floats:
+        structure, values = self._predicting(covariates)
+        law = structure.initial
+        if is_stationary(initial, self.states) or (initial is None and law.stationary):
+            return stationary_law(self._dynamics(covariates, 0.0).matrices[0])
+        if initial is not None:
+            return read_law(initial, self.states)
+        own = values[structure.slices[INITIAL]]
+        stated = law.given or structure.fixed[structure.slices[INITIAL]].all()
+        if law.estimated and not np.isnan(own).any():
+            if stated or not 0 < law.learnt_from < _MANY_SUBJECTS:
+                return law.law(own, _row(law.design, covariates))
+            raise ModelError(
+                "Say where to start with initial=, a state or a law: the fitted initial law rests "
+                f"on just {law.learnt_from} sequence(s)."
+            )
+        if law.given is None:
+            raise ModelError("Say where to start with initial=, a state or a law.")
+        return np.array(law.given)
+
+    def _outcome_laws(self, covariates: Covariates | None) -> Sequence[OutcomeLaw | None]:
+        structure, values = self._predicting(covariates)
+        emissions, own = structure.emissions, values[structure.emission_slice]
+        if emissions is None or len(emissions.names) > 1:
+            raise ModelError("This needs a hidden model with exactly one outcome column.")
+        structure.require_values(values, structure.emission_slice)
+        laws: list[OutcomeLaw | None] = [None] * len(self.states)
+        for outcome, part in zip(emissions.outcomes, emissions.slices, strict=True):
+            x = _row(outcome.design, covariates)
+            for k, state in enumerate(outcome.states):
+                laws[state] = outcome.law(own[part], k, x)
+        return laws
+
+    def __repr__(self) -> str:
+        return self._structure.describe()
+
+
+def labelled(path: NDArray[Any], states: tuple[Label, ...]) -> NDArray[Any]:
+    """The labels of the states at these places; `None` for -1."""
+    if states == tuple(range(len(states))):
+        return path
+    plain = len({type(label) for label in states}) == 1 and path.min(initial=0) >= 0
+    labels: NDArray[Any] = np.array(states) if plain else np.array([*states, None], dtype=object)
+    return labels.take(path)
+
+
+def _flattened(names: Iterable[Any]) -> tuple[str, ...]:
+    flat = [
+        n
+        for given in names
+        for n in ([given] if not np.iterable(given) or isinstance(given, str) else given)
+    ]
+    if not flat or not all(isinstance(name, str) for name in flat):
+        raise ModelError(f"Name the parameters with text such as 'rate[1->2]', not {flat!r}.")
+    return tuple(flat)
+
+
+def _required(designs: Iterable[Design], covariates: Covariates | None) -> Covariates:
+    given = {} if covariates is None else covariates
+    needed = dict.fromkeys(name for design in designs for name in design.variables)
+    if needed.keys() - given.keys():
+        raise ModelError(
+            f"This needs covariates= with a value for {listed(map(repr, needed), 30)}."
+        )
+    return given
+
+
+def _row(design: Design | None, covariates: Covariates | None) -> Floats | None:
+    return design.row(_required([design], covariates)) if design else None
+
+
+def _design_from_values(formula: str, covariates: Covariates) -> Design:
+    if "(" in formula or any(isinstance(value, str) for value in covariates.values()):
+        raise ModelError(f"The coding of {formula!r} depends on data. Fit the model first.")
+    return Design.learn_from(formula, {name: [value] for name, value in covariates.items()})

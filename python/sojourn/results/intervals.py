@@ -1,0 +1,67 @@
+"""Intervals that rest on the estimates' normal law."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sojourn._typing import Floats, Scale
+from sojourn.errors import ModelError, unknown
+from sojourn.results.estimate import normal_quantile, wald_limits
+from sojourn.results.uncertainty import Uncertainty
+from sojourn.tasks import progress
+
+
+def normal_interval(
+    uncertainty: Uncertainty,
+    f: Callable[[Floats], Floats],
+    estimates: Floats,
+    scale: Scale,
+    level: float,
+    method: str,
+    seen_directly: bool,
+    n: int | None = None,
+    seed: int | None = 0,
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The value, standard error and limits of a function of the parameter vector.
+
+    Elements that the data do not determine get no error and, if they rest on a state of which a
+    chain seen directly has no data, no value.
+    """
+    if method not in ("delta", "simulation"):
+        raise ModelError(unknown("method", method, ["delta", "simulation"]))
+    if method == "delta" and n is not None:
+        raise ModelError("n= counts draws, and the delta method takes none.")
+    normal_quantile(level)
+    value = f(estimates)
+    if method == "delta":
+        se = uncertainty.delta(f, value)
+        lower, upper = wald_limits(value, se, scale, level)
+    else:
+        draws = _draws(uncertainty, f, 1_000 if n is None else n, seed)
+        se, lower, upper = spread_of(draws, value, level)
+
+    flatness = uncertainty.flatness
+    unknowable = uncertainty.moved(f, value, se, flatness.undetermined)
+    if seen_directly:
+        value = np.where(uncertainty.moved(f, value, se, flatness.unseen), np.nan, value)
+    se, lower, upper = (np.where(unknowable, np.nan, part) for part in (se, lower, upper))
+    return value, se, lower, upper
+
+
+def _draws(
+    uncertainty: Uncertainty, f: Callable[[Floats], Floats], n: int, seed: int | None
+) -> Floats:
+    if not isinstance(n, int | np.integer) or n < 2:
+        raise ModelError(f"n must be a whole number of draws, at least 2, not {n!r}.")
+    axes, space = uncertainty.axes, uncertainty.space
+    points = np.random.default_rng(seed).standard_normal((n, axes.shape[1])) @ axes.T
+    return np.array([f(space.values(point)) for point in progress(points, "Drawing", n)])
+
+
+def spread_of(draws: Floats, value: Floats, level: float) -> tuple[Floats, Floats, Floats]:
+    """The standard deviation and the central limits of draws along the first axis."""
+    with np.errstate(invalid="ignore"):
+        se = np.where((draws == value).all(axis=0), 0.0, draws.std(axis=0, ddof=1))
+    tails = [(1 - level) / 2, (1 + level) / 2]
+    lower, upper = np.quantile(draws, tails, axis=0, method="inverted_cdf")
+    return se, lower, upper

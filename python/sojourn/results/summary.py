@@ -1,0 +1,80 @@
+"""A fit, laid out for reading."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sojourn.results.fit import Fit
+
+_WIDTH = 92
+
+
+class Summary(str):
+    """Text that shows as itself at a prompt."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def number(value: float, digits: int = 5) -> str:
+    return "-" if value != value else f"{value:.{digits}g}"
+
+
+def aligned(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,)) -> list[str]:
+    """Lines of a table, with numbers to the right of their columns and text to the left."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(width) if k in text_columns else cell.rjust(width)
+            for k, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    ]
+
+
+def _counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def facts(fit: Fit) -> list[tuple[str, str]]:
+    data = fit.data
+    unit = f", time in {data.time_unit}" if data.time_unit else ""
+    criteria = "" if data.has_sampling_weights else f"   AIC {fit.aic:.2f}   BIC {fit.bic:.2f}"
+    search = f"{'converged' if fit.converged else 'NOT converged'} after "
+    search += _counted(fit.n_iter, "iteration")
+    if fit.n_starts > 1:
+        search += f"; {fit.n_reached} of {fit.n_starts} starts reached this optimum"
+    return [
+        ("Model", repr(fit.model)),
+        ("Data", f"{_counted(data.n_subjects, 'subject')}, {_counted(data.n_rows, 'row')}{unit}"),
+        ("Log-likelihood", f"{fit.loglik:.4f}   -2 log L {-2 * fit.loglik:.3f}{criteria}"),
+        ("Search", search),
+        ("Errors", "sandwich, by subject" if fit.sandwich else "observed information"),
+    ]
+
+
+def parameter_rows(fit: Fit) -> list[list[str]]:
+    rows = [["parameter", "estimate", "se", "95% lower", "95% upper", ""]]
+    for name, estimate, se, lower, upper in fit.params.itertuples():
+        # Enough digits to show the estimate's uncertainty, even beside a large offset.
+        digits = 5 if not 0 < 1e3 * se < abs(estimate) else len(f"{abs(estimate) / se:.0f}") + 2
+        shown = [
+            number(estimate, digits),
+            number(se, 3),
+            number(lower, digits),
+            number(upper, digits),
+        ]
+        rows.append([name, *shown, fit.status.get(name, "")])
+    return rows
+
+
+def summarise(fit: Fit) -> Summary:
+    lines = [*aligned(facts(fit), (0, 1)), "", *aligned(parameter_rows(fit), (0, 5))]
+    for note in fit.diagnosis:
+        lines += ["", *textwrap.wrap(note, _WIDTH, break_on_hyphens=False)]
+    return Summary("\n".join(lines))

@@ -1,0 +1,174 @@
+"""The normal approximation to a fit's sampling law, and the directions in which there is none."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sojourn import limits
+from sojourn._typing import Bools, Floats
+from sojourn.fitting.coordinates import Coordinates, inverse_root
+from sojourn.fitting.search import degenerate_states
+from sojourn.likelihood.likelihood import Likelihood
+from sojourn.results.diagnosis import Flatness, classify
+from sojourn.structure.structure import MOVES
+from sojourn.tasks import progress
+
+_FLAT = 1e-2
+"""Curvature at which a standard error would be 10 units: a factor of 22,000 on a rate."""
+_NOISE = 1e-6
+"""The smallest share of the complete data's information that differences can measure."""
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """In the coordinates of `space`, the covariance is `axes @ axes.T`."""
+
+    space: Coordinates
+    axes: Floats
+    flatness: Flatness
+
+    @cached_property
+    def spread(self) -> Floats:
+        """[parameter, axis]: how each parameter moves along each axis."""
+        return self.space.jacobian(self.space.values(np.zeros(self.space.size))) @ self.axes
+
+    def derivatives(self, f: Callable[[Floats], Floats], directions: Floats) -> list[Floats]:
+        """Of a function of the parameter vector, along each column."""
+        return _derivatives(self.space, f, directions)
+
+    def delta(self, f: Callable[[Floats], Floats], value: Floats) -> Floats:
+        """The standard error of each element of `f`, whose result at the estimates is `value`."""
+        variance = sum(
+            (slope**2 for slope in self.derivatives(f, self.axes)), np.zeros(value.shape)
+        )
+        return np.where(np.isinf(value), 0.0, np.sqrt(variance))
+
+    def moved(
+        self, f: Callable[[Floats], Floats], value: Floats, se: Floats, directions: Floats
+    ) -> Bools:
+        """Which elements of `f` change along flat `directions` by more than their error hides."""
+        moved = np.zeros(value.shape, dtype=bool)
+        for slope in self.derivatives(f, directions):
+            moved |= np.abs(slope) > 0.1 * se + 1e-8 * np.abs(value)
+        return moved
+
+
+def _derivatives(
+    space: Coordinates, f: Callable[[Floats], Floats], directions: Floats
+) -> list[Floats]:
+    lengths = np.linalg.norm(directions, axis=0)
+    steps = np.maximum(1e-4 / np.maximum(lengths, 1e-100), space.resolvable(directions))
+    slopes = []
+    for shift, step in progress(
+        zip((directions * steps).T, steps, strict=True), "Errors", len(steps)
+    ):
+        above, below = f(space.values(shift)), f(space.values(-shift))
+        with np.errstate(invalid="ignore"):
+            slopes.append((above - below) / (2 * step))
+    return slopes
+
+
+def measure(likelihood: Likelihood, values: Floats, sandwich: bool, complete: bool) -> Uncertainty:
+    """From the observed information, which is that of `complete` data if nothing was hidden."""
+    structure = likelihood.structure
+    collapsed = _collapsed_parameters(likelihood, values)
+    size = int((~structure.fixed).sum()) - len(structure.laws)
+    limits.require_within(size, limits.CURVATURE_PARAMETERS, "free parameters for standard errors")
+    space = Coordinates(structure, values, likelihood.moments, collapsed)
+    centre = space.values(np.zeros(space.size))
+    score = likelihood.score(centre)
+    expected = space.information(score.information)
+
+    # Differences are taken in units of the standard errors that complete data would give.
+    whitening = inverse_root(expected + _FLAT * np.eye(space.size))
+    if complete:
+        curvature = whitening.T @ expected @ whitening
+    else:
+        curvature = _curvature(
+            likelihood, space, whitening, space.pull_back(centre, score.gradient)
+        )
+    shares, directions = np.linalg.eigh(curvature)
+    directions = whitening @ directions
+    flat = (shares < _NOISE) | (shares < _FLAT * (directions**2).sum(axis=0))
+    axes = directions[:, ~flat] / np.sqrt(shares[~flat])
+
+    if sandwich:
+        axes = axes @ _sandwich_root(likelihood, space, axes)
+    if likelihood.panel.poisson_span is not None and structure.moves.step is None:
+        axes = axes @ _inspection_root(likelihood, space, axes)
+    flatness = classify(
+        likelihood, space, centre, score.information, directions[:, flat], collapsed
+    )
+    return Uncertainty(space, axes, flatness)
+
+
+def _collapsed_parameters(likelihood: Likelihood, values: Floats) -> Bools:
+    states, structure = degenerate_states(likelihood, values), likelihood.structure
+    collapsed = np.zeros(len(values), dtype=bool)
+    if not states:
+        return collapsed
+    for outcome, _, own in likelihood.outcomes:
+        if not outcome.discrete:
+            collapsed[own] = [parameter.states[0] in states for parameter in outcome.parameters]
+    shared = np.isin(structure.leaders, structure.leaders[~collapsed])
+    return collapsed & ~shared & ~structure.fixed
+
+
+def _curvature(
+    likelihood: Likelihood, space: Coordinates, directions: Floats, gradient: Floats
+) -> Floats:
+    """Minus the second derivatives along the columns, by differences of the exact gradient."""
+    changes = np.zeros(directions.shape)
+    steps = np.maximum(1e-5, space.resolvable(directions))
+    for k in progress(range(len(steps)), "Standard errors", len(steps)):
+        # At the edge of what the model allows, only one side has a likelihood.
+        for step in (steps[k], -steps[k]):
+            values = space.values(step * directions[:, k])
+            score = likelihood.score(values)
+            if np.isfinite(score.loglik + score.gradient.sum()):
+                changes[k] = (gradient - space.pull_back(values, score.gradient)) / step
+                break
+    curvature = changes @ directions
+    symmetric: Floats = (curvature + curvature.T) / 2
+    return symmetric
+
+
+def _root(matrix: Floats) -> Floats:
+    variances, directions = np.linalg.eigh(matrix)
+    root: Floats = directions * np.sqrt(np.maximum(variances, 0.0))
+    return root
+
+
+def _sandwich_root(likelihood: Likelihood, space: Coordinates, axes: Floats) -> Floats:
+    """A root of the variance of the subjects' weighted scores along the axes."""
+    panel, weights = likelihood.panel, likelihood.weights
+    slopes = _derivatives(space, likelihood.subject_logliks, axes)
+    scores = np.reshape(slopes, (-1, panel.n_subjects))
+    if weights is not None:
+        scores *= weights if panel.counts is None else weights / np.sqrt(panel.counts)
+    return _root(scores @ scores.T)
+
+
+def _inspection_root(likelihood: Likelihood, space: Coordinates, axes: Floats) -> Floats:
+    """For looks at unrecorded Poisson times, Cov(vec A) loses vec A vec Aᵀ / N.
+
+    The estimated rate of looks scales all rates, but falls when long gaps show more changes.
+    """
+    structure, panel = likelihood.structure, likelihood.panel
+    moves, own = structure.moves, structure.slices[MOVES]
+
+    def log_rates(values: Floats) -> Floats:
+        return np.log(np.maximum(moves.to_engine(values[own])[: len(moves.pairs)], 1e-300))
+
+    if structure.fixed[: len(moves.baselines)].any() or not axes.size:
+        return np.eye(axes.shape[1])
+    slopes = np.transpose(_derivatives(space, log_rates, np.eye(space.size)))
+    scaling = np.linalg.lstsq(slopes, np.ones(len(slopes)), rcond=1e-6)[0]
+    along = np.linalg.lstsq(axes, scaling)[0]
+    looks = np.diff(panel.offsets) - 1.0
+    weights = np.ones(len(looks)) if panel.counts is None else panel.counts
+    return _root(np.eye(len(along)) - np.outer(along, along) / (looks @ weights))

@@ -1,0 +1,1 @@
+"""What a model consists of: moves, an initial law, emissions and constraints."""

@@ -1,0 +1,251 @@
+"""A chain's allowed moves, and how their rates or probabilities follow from parameters."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sojourn._typing import Bools, Covariates, Floats, Ints, Label
+from sojourn.data.design import Design
+from sojourn.emissions.table import Learn
+from sojourn.errors import ModelError
+from sojourn.parameters import Parameter, effects_on, totals_by
+from sojourn.structure.rates import Rate, RateFunction
+
+
+@dataclass(frozen=True, eq=False)
+class Moves:
+    """Values: the baseline parameters, then the covariates' effects.
+
+    The engine takes a base for each of `pairs` and then the same effects. Its covariate columns
+    are those of each design, and then one indicator for each break.
+    """
+
+    states: tuple[Label, ...]
+    pairs: tuple[tuple[int, int], ...]
+    """In row order. In discrete time they include staying put."""
+    sizes: tuple[float | Rate, ...]
+    """What the user gave for each pair; NaN for nothing."""
+    step: float | None = None
+    function: RateFunction | None = None
+    formulas: tuple[tuple[int, str], ...] = ()
+    """(place in `pairs`, formula)."""
+    breaks: tuple[float, ...] = ()
+    designs: tuple[Design, ...] = ()
+
+    @property
+    def needs_data(self) -> bool:
+        return bool(self.formulas) and not self.designs
+
+    def learnt(self, learn: Learn, used: Bools | None) -> Moves:
+        distinct = dict.fromkeys(formula for _, formula in self.formulas)
+        return replace(self, designs=tuple(learn(formula, used) for formula in distinct))
+
+    @cached_property
+    def ends(self) -> tuple[Ints, Ints]:
+        """The source and the target of each pair."""
+        sources, targets = np.array(self.pairs, dtype=np.int64).reshape(-1, 2).T
+        return sources, targets
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        names = [name for design in self.designs for name in design.names]
+        return names + [f"after[{moment:.15g}]" for moment in self.breaks]
+
+    @cached_property
+    def _of_pairs(self) -> list[Parameter]:
+        """The parameter that each pair has, or would have if it were free."""
+        result = []
+        for (i, j), size in zip(self.pairs, self.sizes, strict=True):
+            move = f"[{self.states[i]}->{self.states[j]}]"
+            value = math.nan if isinstance(size, Rate) else size
+            if self.step is None:
+                result.append(Parameter("rate" + move, "log", value, ("rate",), (i, j), "rate"))
+            else:
+                law = f"prob[{self.states[i]}]"
+                result.append(
+                    Parameter("prob" + move, "logit", value, ("prob",), (i, j), "prob", law)
+                )
+        return result
+
+    @cached_property
+    def baselines(self) -> list[Parameter]:
+        if self.function:
+            named = zip(self.function.names, self.function.start.tolist(), strict=True)
+            return [Parameter(name, "linear", value, ("rate",)) for name, value in named]
+        found: dict[str, Parameter] = {}
+        for own, size in zip(self._of_pairs, self.sizes, strict=True):
+            if not isinstance(size, Rate):
+                found[own.name] = own
+                continue
+            shared = found.setdefault(size.name, Parameter(size.name, "log", groups=("rate",)))
+            if size.value is not None:
+                if not math.isnan(shared.value) and shared.value != size.value:
+                    raise ModelError(f"The rate {size.name} is given two different values.")
+                found[size.name] = shared._replace(value=float(size.value))
+        return list(found.values())
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether each pair's base is a parameter of its own."""
+        return not self.function and not any(isinstance(size, Rate) for size in self.sizes)
+
+    @cached_property
+    def owners(self) -> Ints:
+        """For each pair, its place in `baselines`; -1 under a function."""
+        places = {parameter.name: k for k, parameter in enumerate(self.baselines)}
+        pairs = zip(self._of_pairs, self.sizes, strict=True)
+        names = [size.name if isinstance(size, Rate) else own.name for own, size in pairs]
+        return np.array([places.get(name, -1) for name in names], dtype=np.int64)
+
+    @cached_property
+    def _multiples(self) -> Floats:
+        return np.array([size.multiple if isinstance(size, Rate) else 1.0 for size in self.sizes])
+
+    @cached_property
+    def effects(self) -> list[tuple[int, int]]:
+        """(pair, column) for each effect."""
+        columns, first = {}, 0
+        for design in self.designs:
+            columns[design.formula] = range(first, first + len(design.names))
+            first += len(design.names)
+        formulas, effects = dict(self.formulas), []
+        for pair in self.regressed_pairs:
+            own = columns.get(formulas.get(pair, ""), ())
+            effects += [(pair, column) for column in (*own, *range(first, len(self.column_names)))]
+        return effects
+
+    @cached_property
+    def regressed_pairs(self) -> list[int]:
+        """The pairs that covariates can act on.
+
+        In discrete time each state has one to compare with: staying put, or else its first move.
+        """
+        if self.step is None:
+            return list(range(len(self.pairs)))
+        references = {i: k for k, (i, _) in reversed(list(enumerate(self.pairs)))}
+        references |= {i: k for k, (i, j) in enumerate(self.pairs) if i == j}
+        return [k for k, (i, _) in enumerate(self.pairs) if references[i] != k]
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        parameters = list(self.baselines)
+        for pair, column in self.effects:
+            baseline = None if self.function else self.baselines[self.owners[pair]].name
+            columns = [(column, self.column_names[column])]
+            parameters += effects_on(self._of_pairs[pair], columns, baseline)
+        return parameters
+
+    @cached_property
+    def effect_ends(self) -> tuple[Ints, Ints]:
+        pairs, columns = np.array(self.effects, dtype=np.int64).reshape(-1, 2).T
+        return pairs, columns
+
+    def to_engine(self, values: Floats) -> Floats:
+        if self.is_plain:
+            return values
+        own, effects = values[: len(self.baselines)], values[len(self.baselines) :]
+        if self.function is None:
+            return np.concatenate([own[self.owners] * self._multiples, effects])
+        matrix = self.function(own)
+        bases = matrix[self.ends]
+        if np.count_nonzero(matrix) - np.count_nonzero(matrix.diagonal()) > np.count_nonzero(bases):
+            raise ModelError(
+                "The function gives a rate to a move that it ruled out at the starting values. "
+                "Start where every possible move has a positive rate."
+            )
+        return np.concatenate([bases, effects])
+
+    def from_engine(self, engine: Floats, values: Floats) -> Floats:
+        """The values that give these bases; a function's parameters stay as they are."""
+        if self.is_plain:
+            return engine
+        values = values.copy()
+        if self.function is None:
+            values[self.owners] = engine[: len(self.pairs)] / self._multiples
+        return values
+
+    def pull_back(
+        self, values: Floats, gradient: Floats, information: Floats
+    ) -> tuple[Floats, Floats]:
+        """The engine's gradient and information, in terms of the parameters.
+
+        An effect's information is given for each squared unit of its covariate.
+        """
+        if self.is_plain and not self.effects:
+            return gradient, information
+        size = len(self.pairs)
+        own, counts = gradient[:size], information[:size]
+        of_effects = counts[self.effect_ends[0]]
+        if self.function:
+            derivatives, relative = self._derivatives(values)
+            own, counts = derivatives @ own, relative**2 @ counts
+        elif not self.is_plain:
+            own = totals_by(self.owners, own * self._multiples)
+            counts = totals_by(self.owners, counts)
+        return np.concatenate([own, gradient[size:]]), np.concatenate([counts, of_effects])
+
+    def _derivatives(self, values: Floats) -> tuple[Floats, Floats]:
+        """[parameter, pair]: the derivatives of the bases, and of their logarithms."""
+        assert self.function
+        own = values[: len(self.baselines)]
+        derivatives = self.function.derivatives(own)[:, self.ends[0], self.ends[1]]
+        bases = self.function(own)[self.ends]
+        return derivatives, derivatives / np.maximum(bases, 1e-6 * bases.max())
+
+    def units(self, values: Floats) -> Floats:
+        """For each parameter, a change on its own scale that matters."""
+        units = np.ones(len(values))
+        if self.function:
+            steepest = np.abs(self._derivatives(values)[1]).max(axis=1)
+            np.divide(1, steepest, out=units[: len(steepest)], where=steepest > 0)
+        return units
+
+    def row(self, covariates: Covariates, time: float) -> Floats:
+        """The covariate columns at one moment."""
+        parts = [design.row(covariates) for design in self.designs]
+        return np.concatenate([*parts, np.greater_equal(time, self.breaks)], dtype=float)
+
+    def sizes_at(self, engine: Floats, x: Floats) -> Floats:
+        """Each pair's rate or probability, for one row of covariate columns or for several."""
+        bases = engine[: len(self.pairs)]
+        if not self.effects:
+            return np.broadcast_to(bases, (*x.shape[:-1], len(bases)))
+        slopes = np.zeros((len(self.pairs), x.shape[-1]))
+        slopes[self.effect_ends] = engine[len(self.pairs) :]
+        with np.errstate(divide="ignore", over="ignore"):
+            logs = np.log(bases) + x @ slopes.T
+            if self.step is not None:
+                firsts = np.searchsorted(self.ends[0], np.arange(len(self.states)))
+                logs -= np.logaddexp.reduceat(logs, firsts, axis=-1)[..., self.ends[0]]
+            sizes: Floats = np.exp(logs)
+        return sizes
+
+    def matrix(self, sizes: Floats) -> Floats:
+        """The generator, or the one-step matrix, that has these sizes."""
+        matrix = np.zeros((len(self.states),) * 2)
+        matrix[self.ends] = sizes
+        if self.step is None:
+            np.fill_diagonal(matrix, 0.0 - matrix.sum(axis=1))
+        return matrix
+
+    def crude(self, changes: Floats, exposure: Floats, values: Floats) -> Floats:
+        """Rough values from the `changes` [from, to] seen and the time or steps in each state."""
+        (sources, targets), size = self.ends, len(self.states)
+        moving = sources != targets
+        shares = np.where(moving, changes[sources, targets] + 0.5, 0.0)
+        totals = np.bincount(sources, shares, size)
+        leaving = (changes.sum(axis=1) - changes.diagonal() + 0.5) / exposure
+        if self.step is not None:
+            can_stay = np.bincount(sources, ~moving, size) > 0
+            leaving = np.where(can_stay, np.minimum(leaving, 0.9), 1.0) * (totals > 0)
+        shares /= np.maximum(totals, 0.5)[sources]
+        bases = np.where(moving, leaving[sources] * shares, 1 - leaving[sources])
+        return self.from_engine(np.pad(bases, (0, len(self.effects))), values)
+
+    def absorbing(self) -> Bools:
+        sources, targets = self.ends
+        return np.equal(np.bincount(sources, sources != targets, len(self.states)), 0)

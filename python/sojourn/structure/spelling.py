@@ -1,0 +1,181 @@
+"""The ways of writing a chain down, each read into `Moves`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sojourn import limits
+from sojourn._typing import Floats, Label
+from sojourn.errors import ModelError, listed
+from sojourn.parameters import SUM_TOLERANCE, as_number, require_laws
+from sojourn.states import as_label, as_labels, position
+from sojourn.structure.moves import Moves
+from sojourn.structure.rates import Rate, RateFunction
+
+Sizes = dict[tuple[int, int], float | Rate]
+
+
+def read_moves(given: Any, states: Sequence[Label] | None, step: float | None) -> Moves:
+    """From a number of states, a dict of allowed moves or of their values, or a matrix."""
+    if isinstance(given, RateFunction):
+        return _from_function(given, states)
+    if isinstance(given, int | np.integer):
+        labels = numbered(given, states)
+        sizes: Sizes = {(i, j): math.nan for i in range(given) for j in range(given)}
+    elif isinstance(given, Mapping):
+        labels, sizes = _from_dict(given, states, step)
+    else:
+        labels, sizes = _from_matrix(given, states, step)
+    pairs = sorted(
+        (i, j) for i, j in sizes if (i == j and step is not None) or (i != j and sizes[i, j] != 0)
+    )
+    limits.require_within(len(pairs), limits.PARAMETERS, "allowed moves")
+    return Moves(labels, tuple(pairs), tuple(sizes[pair] for pair in pairs), step)
+
+
+def numbered(count: Any, states: Sequence[Label] | None) -> tuple[Label, ...]:
+    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
+        raise ModelError(f"A chain needs a whole number of states, at least 1, not {count!r}.")
+    limits.require_within(int(count), limits.STATES, "states")
+    labels = as_labels(range(count) if states is None else states, "The states")
+    if len(labels) != count:
+        raise ModelError(f"states= has {len(labels)} labels for a chain of {count} states.")
+    return labels
+
+
+def _from_dict(
+    given: Mapping[Any, Any], states: Sequence[Label] | None, step: float | None
+) -> tuple[tuple[Label, ...], Sizes]:
+    rows = {as_label(source): _targets(targets) for source, targets in given.items()}
+    if states is None:
+        mentioned = [*rows, *(as_label(target) for row in rows.values() for target in row)]
+        states = list(dict.fromkeys(mentioned))
+    labels = numbered(len(states), states)
+    sizes: Sizes = {}
+    for source, row in rows.items():
+        for target, size in row.items():
+            name = f"{'rate' if step is None else 'prob'}[{source}->{target}]"
+            if isinstance(size, Rate) and step is not None:
+                raise ModelError(f"{name} is a Rate, which only a CTMC has. Use tie() instead.")
+            if not isinstance(size, Rate) and (size := as_number(size, name)) < 0:
+                raise ModelError(f"{name} must not be negative, but is {size:g}.")
+            i, j = position(source, labels), position(target, labels)
+            if i == j and step is None:
+                raise ModelError(f"{name} is not a move: a CTMC stays put until it jumps.")
+            sizes[i, j] = size
+    if step is not None:
+        _add_staying(sizes, labels)
+    return labels, sizes
+
+
+def _targets(given: Any) -> Mapping[Any, Any]:
+    if isinstance(given, Mapping):
+        return given
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return dict.fromkeys(given if several else [] if given is None else [given])
+
+
+def _add_staying(sizes: Sizes, labels: tuple[Label, ...]) -> None:
+    """Staying put has what the moves leave over."""
+    matrix = np.zeros((len(labels),) * 2)
+    for pair, size in sizes.items():
+        assert not isinstance(size, Rate)
+        matrix[pair] = size
+    for i, row in enumerate(matrix):
+        if (i, i) not in sizes or np.isnan(row[i]):
+            row[i] = 0.0
+            sizes[i, i] = row[i] = float(np.maximum(1 - row.sum(), 0.0))
+        if not np.isnan(row).any():
+            require_laws(row[None], [f"The probabilities out of state {labels[i]!r}"])
+
+
+def _square(given: Any, states: Sequence[Label] | None) -> tuple[tuple[Label, ...], Floats]:
+    if hasattr(given, "columns") and hasattr(given, "loc"):
+        own = as_labels(given.index, "The states")
+        states = own if states is None else states
+        rows = [position(label, own) for label in states]
+        given = given.iloc[rows, [position(label, list(given.columns)) for label in states]]
+    try:
+        matrix = np.array(given, dtype=float)
+    except (TypeError, ValueError):
+        matrix = np.empty(0)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ModelError(
+            "A chain is a number of states, a dict of moves, or a square matrix of numbers."
+        )
+    labels = numbered(len(matrix), states)
+    for i, j in np.argwhere(~np.isfinite(matrix)):
+        raise ModelError(f"The entry [{labels[i]}->{labels[j]}] of the matrix is {matrix[i, j]}.")
+    return labels, matrix
+
+
+def _from_matrix(
+    given: Any, states: Sequence[Label] | None, step: float | None
+) -> tuple[tuple[Label, ...], Sizes]:
+    labels, matrix = _square(given, states)
+    if step is None:
+        _require_generator(matrix, labels)
+    else:
+        require_laws(matrix, [f"Row {label!r} of the matrix" for label in labels])
+        matrix /= matrix.sum(axis=1, keepdims=True)
+    return labels, {(i, j): float(matrix[i, j]) for i, j in np.argwhere(matrix).tolist()}
+
+
+def _require_generator(matrix: Floats, labels: tuple[Label, ...]) -> None:
+    diagonal = matrix.diagonal()
+    for i, j in np.argwhere(matrix - np.diag(diagonal) < 0):
+        raise ModelError(f"rate[{labels[i]}->{labels[j]}] is negative: {matrix[i, j]:g}.")
+    tolerance = SUM_TOLERANCE * np.abs(diagonal)
+    wrong = np.flatnonzero((diagonal != 0) & (np.abs(matrix.sum(axis=1)) > tolerance))
+    if len(wrong):
+        hint = ""
+        if np.allclose(matrix.sum(axis=0), 0, atol=1e-3 * np.abs(matrix).max()):
+            hint = " The columns do sum to 0: pass the transpose."
+        elif np.allclose(matrix.sum(axis=1), 1, atol=1e-3):
+            hint = " They sum to 1: use a DTMC, or sojourn.generator_from_matrix."
+        raise ModelError(
+            "The rows of a generator sum to 0, unless its diagonal is left at 0, but not those of "
+            f"the states {listed(repr(labels[i]) for i in wrong)}.{hint}"
+        )
+
+
+def _from_function(function: RateFunction, states: Sequence[Label] | None) -> Moves:
+    labels, matrix = _square(function(function.start), states)
+    _require_generator(matrix, labels)
+    pairs = tuple((i, j) for i, j in np.argwhere(function.support()).tolist() if i != j)
+    if not pairs:
+        raise ModelError("The function gives no move a rate.")
+    return Moves(labels, pairs, (math.nan,) * len(pairs), None, function)
+
+
+def with_covariates(moves: Moves, covariates: Any, breaks: Any) -> Moves:
+    """From one formula for all moves, or a dict from (from, to) to formulas."""
+    if not isinstance(covariates, str | Mapping | None):
+        raise ModelError("covariates= is a formula such as '~ age', or a dict of them by move.")
+    formulas = dict.fromkeys(moves.regressed_pairs if covariates else (), covariates)
+    if isinstance(covariates, Mapping):
+        formulas = {_regressed_pair(moves, move): formula for move, formula in covariates.items()}
+    for formula in formulas.values():
+        if not isinstance(formula, str):
+            raise ModelError(f"A formula is text such as '~ age', not {formula!r}.")
+    moments = [as_number(b, "A break") for b in ([] if breaks is None else np.ravel(breaks))]
+    if len(set(moments)) < len(moments) or np.isnan(moments).any():
+        raise ModelError(f"breaks= must be different numbers, not {breaks!r}.")
+    chosen = tuple((pair, str(formula)) for pair, formula in sorted(formulas.items()))
+    return replace(moves, formulas=chosen, breaks=tuple(sorted(moments)))
+
+
+def _regressed_pair(moves: Moves, move: Any) -> int:
+    if not isinstance(move, tuple) or len(move) != 2:
+        raise ModelError(f"A key of covariates= is a move (from, to), not {move!r}.")
+    pair = position(move[0], moves.states), position(move[1], moves.states)
+    if pair not in moves.pairs:
+        raise ModelError(f"covariates= names the move {move}, which the chain does not allow.")
+    if moves.pairs.index(pair) not in moves.regressed_pairs:
+        raise ModelError(f"{move} is the reference of its state's logit; use the other moves.")
+    return moves.pairs.index(pair)
