@@ -21,6 +21,7 @@ from sojourn.emissions.table import seen_anywhere
 from sojourn.errors import DataError, ModelError
 from sojourn.likelihood.first_row import FirstRow, first_row
 from sojourn.likelihood.held import HeldEngine
+from sojourn.likelihood.record import DataRecord
 from sojourn.likelihood.rows import RowFacts
 from sojourn.states import StateSets
 from sojourn.structure.structure import FIRST_OUTCOME, INITIAL, MOVES, Structure
@@ -248,6 +249,17 @@ class Likelihood:
             rows = np.add.reduceat(informative, panel.offsets[:-1], dtype=np.int64)
         rows = np.maximum(rows - (self.structure.emissions is None), 0)
         return float(rows.sum() if panel.counts is None else rows @ panel.counts)
+
+    @property
+    def record(self) -> DataRecord:
+        panel = self.panel
+        weighted = panel.has_sampling_weights
+        return DataRecord(
+            panel.n_subjects, panel.n_rows, self.n_observations, panel.time_unit, weighted
+        )
+
+    def fingerprint(self) -> str:
+        return self.panel.fingerprint()
 
     @cached_property
     def typical_gap(self) -> float:

@@ -17,6 +17,7 @@ from sojourn.errors import FitWarning, ModelError, listed, unknown
 from sojourn.fitting.coordinates import count_free
 from sojourn.fitting.search import Optimum, Options, degenerate_states
 from sojourn.likelihood.likelihood import Likelihood
+from sojourn.likelihood.record import DataRecord
 from sojourn.models.model import Model
 from sojourn.results import diagnosis
 from sojourn.results.estimate import Axes, Estimate, wald_limits
@@ -108,10 +109,15 @@ class Fit(EstimatedQuantities):
         """The number of free parameters."""
         return count_free(self._likelihood.structure, self._values)
 
-    @property
-    def n_observations(self) -> float:
-        """The rows that enter the likelihood: for a chain seen directly, all but the first."""
-        return self._likelihood.n_observations
+    @cached_property
+    def record(self) -> DataRecord:
+        """The size of the data that were fitted."""
+        return self._likelihood.record
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the rows that were fitted, by which tests refuse fits of different data."""
+        return self._likelihood.fingerprint()
 
     @property
     def aic(self) -> float:
@@ -119,10 +125,10 @@ class Fit(EstimatedQuantities):
 
     @property
     def bic(self) -> float:
-        return self._criterion("BIC", math.log(max(self.n_observations, 1)))
+        return self._criterion("BIC", math.log(max(self.record.n_observations, 1)))
 
     def _criterion(self, name: str, price: float) -> float:
-        if self.data.has_sampling_weights:
+        if self.record.has_sampling_weights:
             raise ModelError(
                 f"With sampling weights there is no true likelihood, and so no {name}."
             )
@@ -261,7 +267,7 @@ class Fit(EstimatedQuantities):
         """What an interval from the covariance leaves out."""
         held = [name for name, why in self.status.items() if why in ("boundary", "collapsed")]
         held = [
-            name for name in held if not name.startswith("initial[") or self.data.n_subjects > 1
+            name for name in held if not name.startswith("initial[") or self.record.n_subjects > 1
         ]
         return (f"Held on the boundary: {listed(held)}.",) if held else ()
 

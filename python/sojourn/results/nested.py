@@ -17,10 +17,10 @@ class LikelihoodRatio(NamedTuple):
 
 def require_comparable(*fits: Fit) -> None:
     """Refuse fits whose log-likelihoods are not of the same thing."""
-    if any(fit.data.has_sampling_weights for fit in fits):
+    if any(fit.record.has_sampling_weights for fit in fits):
         raise ModelError("With sampling weights there is no true likelihood to compare.")
-    if len({fit.data.fingerprint() for fit in fits}) > 1:
-        rows = ", ".join(f"{fit.data.n_rows:,}" for fit in fits)
+    if len({fit.fingerprint for fit in fits}) > 1:
+        rows = ", ".join(f"{fit.record.n_rows:,}" for fit in fits)
         raise DataError(
             f"The fits were made on different rows ({rows} of them), or with different options "
             "for those rows. Fit every model to the same Panel."

@@ -42,7 +42,7 @@ def _counted(count: float, noun: str) -> str:
 
 
 def facts(fit: Fit) -> list[tuple[str, str]]:
-    data = fit.data
+    data = fit.record
     unit = f", time in {data.time_unit}" if data.time_unit else ""
     criteria = "" if data.has_sampling_weights else f"   AIC {fit.aic:.2f}   BIC {fit.bic:.2f}"
     search = f"{'converged' if fit.converged else 'NOT converged'} after "
