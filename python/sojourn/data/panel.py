@@ -370,6 +370,12 @@ class Panel:
             panel.poisson_span = frozen(self.poisson_span * share)
         return panel
 
+    def with_poisson_span(self, span: str | ArrayLike) -> Panel:
+        """The same looks, taken to have come at Poisson times over this span."""
+        panel = self._subset(np.arange(self.n_rows), self.offsets)
+        panel.poisson_span = read_poisson_span(self._rows, span)
+        return panel
+
     def _subset(self, chosen: Ints, offsets: Ints) -> Panel:
         panel = copy.copy(self)
         panel.__dict__.pop("step", None)

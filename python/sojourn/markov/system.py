@@ -1,5 +1,6 @@
 """A chain whose states are up or down: the mathematics of reliability."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,9 @@ from numpy.typing import ArrayLike
 
 from sojourn._typing import Bools, Floats
 from sojourn.markov.dynamics import Dynamics
+
+_HALVINGS = 60
+"""How far below the shortest mean sojourn a quantile is resolved, in powers of 2."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,3 +46,35 @@ class System:
         exits = np.array([(rates @ ~self.up) * self.up for rates in self.dynamics.rates])
         laws = self.dynamics.propagate(self.start, t)
         return np.asarray(np.vecdot(laws, exits[self.dynamics.piece_at(t)]))
+
+    def time_to_failure_quantiles(self, q: float) -> Floats:
+        """For each row of laws, the first time by which it has failed with a chance of `q`."""
+        unrepaired = self.until_failure()
+        dynamics, laws = unrepaired.dynamics, unrepaired.start
+        quantiles = np.where(laws[:, -1] >= q, 0.0, np.inf)
+        begins = dynamics.starts
+        for matrix, begin, end in zip(
+            dynamics.matrices, begins, [*begins[1:], np.inf], strict=True
+        ):
+            piece = Dynamics(dynamics.states, (matrix,), step=dynamics.step)
+            later = laws @ piece.transition_matrix(end - begin)
+            found = np.isinf(quantiles) & (later[:, -1] > q)
+            if found.any():
+                quantiles[found] = begin + _time_to_reach(piece, laws[found], q)
+            laws = later
+        return quantiles
+
+
+def _time_to_reach(piece: Dynamics, laws: Floats, q: float) -> Floats:
+    """When the last state's chance reaches `q`, found for all rows one binary digit at a time."""
+    unit = piece.step or 1 / float(piece.rates[0].sum(axis=1).max())
+    for top in range(8, 800, 16):
+        if (laws @ piece.transition_matrix(math.ldexp(unit, top))[:, -1] >= q).all():
+            break
+    spans = np.ldexp(unit, np.arange(top, -1 if piece.step else -_HALVINGS, -1))
+    elapsed = np.zeros(len(laws))
+    for span, matrix in zip(spans, piece.transition_matrix(spans), strict=True):
+        later = laws @ matrix
+        short = later[:, -1] < q
+        laws, elapsed = np.where(short[:, None], later, laws), elapsed + span * short
+    return np.asarray(elapsed + spans[-1])

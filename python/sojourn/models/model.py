@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from sojourn._typing import Bools, Covariates, Floats, Label
 from sojourn.data.design import Design
@@ -21,6 +21,8 @@ from sojourn.fitting.search import Method, Options, maximise
 from sojourn.likelihood.likelihood import Likelihood, weighted_subjects
 from sojourn.markov.dynamics import Dynamics
 from sojourn.markov.elimination import stationary_law
+from sojourn.markov.labels import StateSet
+from sojourn.models.prediction import Outlook, RemainingLife, cases_of, situations_of
 from sojourn.models.quantities import Quantities
 from sojourn.models.quantities.base import Initial, Signal
 from sojourn.parameters import as_number
@@ -273,6 +275,55 @@ class Model(Quantities):
         """
         likelihood, path = self._decoded(data, "viterbi")
         return likelihood.panel.restore(labelled(path, likelihood.structure.moves.states), "state")
+
+    def forecast(
+        self,
+        data: Any,
+        horizon: ArrayLike,
+        *,
+        last: bool = False,
+        covariates: Covariates | None = None,
+    ) -> Any:
+        """Each state's probability at `horizon` after each row, given the rows up to that one.
+
+        With `last=True` there is one result for each subject, from its last row. Rates keep the
+        row's covariates, except those that `covariates` replaces, and still change at breaks.
+
+        Examples
+        --------
+        >>> sj.DTMC([[0.9, 0.1], [0.2, 0.8]]).forecast([0, 1], 2).round(2)
+        array([[0.83, 0.17],
+               [0.34, 0.66]])
+        """
+        outlook = self.outlook(data, last=last, covariates=covariates)
+        chances = outlook.forecast(horizon)
+        return outlook.present(chances, "forecast", horizon=horizon, state=outlook.states)
+
+    def remaining_life(
+        self, data: Any, *, up: StateSet, last: bool = True, covariates: Covariates | None = None
+    ) -> RemainingLife:
+        """The law of the time from each subject's last row until it leaves the states `up`.
+
+        With `last=False` there is one for every row. `covariates` is as for `forecast`.
+
+        Examples
+        --------
+        >>> wear = sj.CTMC({"new": {"worn": 0.1}, "worn": {"failed": 0.5}})
+        >>> wear.remaining_life([["new", "new"], ["new", "worn"]], up=["new", "worn"]).mean()
+        array([12.,  2.])
+        """
+        return RemainingLife(self.outlook(data, last=last, covariates=covariates), up)
+
+    def outlook(self, data: Any, *, last: bool, covariates: Covariates | None = None) -> Outlook:
+        """The filtered law at each row, or at each subject's last, with the dynamics from there."""
+        likelihood, laws = self._decoded(data, "filter")
+        panel, moves = likelihood.panel, likelihood.structure.moves
+        model = self.at(*self.resolved(weighted_subjects(panel)))
+        rows, index = cases_of(panel, last)
+        names = list(dict.fromkeys(name for design in moves.designs for name in design.variables))
+        situations = situations_of(panel, rows, names, moves.breaks, covariates or {})
+        groups = [(cases, model._dynamics(given, since)) for cases, given, since in situations]
+        return Outlook(moves.states, laws[rows], groups, index)
 
     def _decoded(
         self, data: Any, how: Literal["filter", "smooth", "viterbi"]

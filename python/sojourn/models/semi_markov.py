@@ -53,7 +53,7 @@ class SemiMarkov:
     ...     initial="up",
     ... )
     >>> pump.availability([50, 100, 1000], up="up").round(4)
-    array([0.9648, 0.9488, 0.9513])
+    array([0.9637, 0.9501, 0.9513])
     """
 
     def __init__(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sojourn._typing import Floats, Scale
+from sojourn._typing import Covariates, Floats, Scale
 from sojourn.data.panel import Panel
 from sojourn.errors import FitWarning, ModelError, listed, unknown
 from sojourn.fitting.coordinates import count_free
@@ -21,8 +21,9 @@ from sojourn.likelihood.record import DataRecord
 from sojourn.models.model import Model
 from sojourn.results import diagnosis
 from sojourn.results.estimate import Axes, Estimate, wald_limits
+from sojourn.results.generators import estimate_generator, inspection_rate
 from sojourn.results.intervals import normal_interval
-from sojourn.results.quantities import EstimatedQuantities
+from sojourn.results.predictions import EstimatedPredictions
 from sojourn.results.summary import Summary, summarise
 from sojourn.results.uncertainty import Uncertainty, measure
 
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Fit(EstimatedQuantities):
+class Fit(EstimatedPredictions):
     """The result of `model.fit`.
 
     Each quantity of a model, such as `transition_matrix` or `mttf`, is also a method here, and
@@ -213,6 +214,47 @@ class Fit(EstimatedQuantities):
 
         spread = self._spread[self._shown]
         return pd.DataFrame(spread @ spread.T, self._index(), self._index())
+
+    def generator(  # type: ignore[override]  # `method` has a second meaning here.
+        self,
+        *,
+        method: str | None = None,
+        poisson_span: Any = None,
+        covariates: Covariates | None = None,
+        since: float = 0.0,
+        **options: Any,
+    ) -> Estimate:
+        """The matrix of rates. `options` are those of `estimate`.
+
+        Parameters
+        ----------
+        method
+            For a `DTMC` with regular looks, "logarithm" (the default) or "euler", which is biased
+            unless two jumps in a step are rare. With Poisson looks, "resolvent" (the default) or
+            "uniformized", which assumes that the chain jumps only at looks. It may instead name
+            the kind of interval; to name both, give that as `interval=`.
+        poisson_span
+            For a `DTMC`: the looks came at Poisson times over this span, as for a `Panel`.
+
+        Examples
+        --------
+        >>> fit = sj.DTMC(2).fit([0, 0, 1, 1, 1, 0, 0, 0, 1])
+        >>> fit.generator(poisson_span=4).value.round(3)
+        array([[-3. ,  3. ],
+               [ 2.5, -2.5]])
+        """
+        return estimate_generator(self, method, poisson_span, covariates, since, options)
+
+    def inspection_rate(self, poisson_span: Any = None, level: float = 0.95) -> Estimate:
+        """The rate of the looks, taken as a Poisson process, over their recorded or given span.
+
+        Examples
+        --------
+        >>> sj.DTMC(2).fit([0, 0, 1, 1, 1, 0, 0, 0, 1]).inspection_rate(poisson_span=4).value
+        2.0
+        """
+        panel = self.data if poisson_span is None else self.data.with_poisson_span(poisson_span)
+        return inspection_rate(panel, level)
 
     def hazard_ratios(self, level: float = 0.95) -> Estimate:
         """The factor by which a unit of each covariate multiplies each rate.
