@@ -10,7 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sojourn as sj
-from sojourn.data.design import Design, require_independent
+from sojourn.data.design import Design
+from sojourn.data.spread import Spread
 
 rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -25,6 +26,12 @@ FRAME = pd.DataFrame(
     }
 )
 PANEL = sj.Panel(FRAME, outcome="y")
+
+
+def require_independent(matrix, names, used=None):
+    Spread.of(matrix, used).require_independent(range(len(names)), names)
+
+
 STANDARD = [
     "~ 1",
     "sex",

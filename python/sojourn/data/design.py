@@ -22,8 +22,6 @@ Levels = Mapping[str, Sequence[Any]]
 
 _FEWEST_MEASUREMENTS = 10
 """Text that holds fractions, or this many distinct numbers, is taken for misread numbers."""
-_COLLINEAR = 1e-12
-"""The least share of a column's variance that the others must leave unexplained."""
 
 
 class _Source(NamedTuple):
@@ -218,37 +216,6 @@ class Design:
                 "a plain constant, arithmetic or a known transform, and a file must not run code. "
                 "Compute that term as a column of the data."
             )
-
-
-def require_independent(matrix: Floats, names: Sequence[str], used: Bools | None = None) -> None:
-    """Refuse columns that are constant, or combinations of one another, on the used rows."""
-    columns = matrix.T if used is None else matrix.T.compress(used, axis=1)
-    if columns.size == 0:
-        return
-    low, high = columns.min(axis=1), columns.max(axis=1)
-    constant = high - low <= 4 * np.spacing(np.maximum(-low, high))
-    if constant.any():
-        raise DataError(
-            f"These covariates are constant: {_chosen(names, constant)}. Their effects cannot be "
-            "told from the baseline; remove them from the formula."
-        )
-    if len(columns) == 1:
-        return
-    centred = columns - columns.mean(axis=1, keepdims=True)
-    centred /= (high - low)[:, None]
-    products = centred @ centred.T
-    norms = np.sqrt(products.diagonal())
-    variances, directions = np.linalg.eigh(products / np.outer(norms, norms))
-    involved = np.linalg.norm(directions[:, variances < _COLLINEAR], axis=1) > 1e-5
-    if involved.any():
-        raise DataError(
-            f"These covariates are collinear: {_chosen(names, involved)}. Their effects cannot be "
-            "told apart; remove one from the formula."
-        )
-
-
-def _chosen(names: Sequence[str], flags: Bools) -> str:
-    return listed(repr(name) for name, flag in zip(names, flags, strict=True) if flag)
 
 
 def _items(saved: object, types: tuple[type, ...]) -> tuple[Any, ...]:

@@ -4,10 +4,10 @@ import numpy as np
 
 from sojourn import _core
 from sojourn._typing import Floats, Ints
-from sojourn.errors import DataError
 from sojourn.fitting.runs import Run
 from sojourn.likelihood.first_row import GivenFirstRow
 from sojourn.likelihood.likelihood import Likelihood
+from sojourn.likelihood.objective import Objective
 from sojourn.structure.structure import INITIAL, MOVES
 
 
@@ -71,15 +71,8 @@ def from_engine(likelihood: Likelihood, engine: Floats, old: Floats) -> Floats:
     return values
 
 
-def iterate(likelihood: Likelihood, run: Run, max_iter: int, tol: float) -> Run:
+def iterate(likelihood: Objective, run: Run, max_iter: int, tol: float) -> Run:
     """Continue `run` to `max_iter` iterations in all; plain ones if `tol` is 0."""
-    engine = likelihood.engine
-    assert isinstance(engine, _core.Engine)
-    start, budget = likelihood.inputs(run.values)[0], max_iter - run.n_iter
-    try:
-        values, loglik, steps, converged = engine.em(
-            start, *constraints(likelihood), budget, tol, tol > 0
-        )
-    except DataError:
-        raise likelihood.refusal(run.values) from None
-    return Run(from_engine(likelihood, values, run.values), loglik, run.n_iter + steps, converged)
+    local, budget = likelihood.local, max_iter - run.n_iter
+    values, loglik, steps, converged = likelihood.em(run.values, *constraints(local), budget, tol)
+    return Run(from_engine(local, values, run.values), loglik, run.n_iter + steps, converged)

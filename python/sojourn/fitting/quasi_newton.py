@@ -13,7 +13,7 @@ import numpy as np
 from sojourn._typing import Floats
 from sojourn.fitting.coordinates import Coordinates, inverse_root
 from sojourn.fitting.runs import Run
-from sojourn.likelihood.likelihood import Likelihood, Score
+from sojourn.likelihood.objective import Objective, Score
 from sojourn.tasks import progress
 
 _RIDGE = 1e-11
@@ -25,7 +25,7 @@ _STALLED_GAIN = 1e-4
 _RELEASED_COUNT = 0.05
 
 
-def climb(likelihood: Likelihood, run: Run, max_iter: int, tol: float) -> Run:
+def climb(likelihood: Objective, run: Run, max_iter: int, tol: float) -> Run:
     """Continue `run` until it converges, or has taken `max_iter` iterations in all."""
     stalls = 0
     while True:
@@ -41,7 +41,7 @@ def climb(likelihood: Likelihood, run: Run, max_iter: int, tol: float) -> Run:
             return run
 
 
-def _bfgs(likelihood: Likelihood, run: Run, budget: int, tol: float) -> tuple[Run, Floats | None]:
+def _bfgs(likelihood: Objective, run: Run, budget: int, tol: float) -> tuple[Run, Floats | None]:
     """The run continued, and other values to try if it converged against a boundary."""
     space = Coordinates(
         likelihood.structure, run.values, likelihood.moments, None, likelihood.floors
@@ -83,7 +83,7 @@ def _noise(score: Score) -> float:
 
 
 def _line_search(
-    likelihood: Likelihood,
+    likelihood: Objective,
     space: Coordinates,
     point: Floats,
     direction: Floats,

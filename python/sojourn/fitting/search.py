@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from sojourn import _core, limits
+from sojourn import limits
 from sojourn._typing import Floats
 from sojourn.errors import ModelError, listed, unknown
 from sojourn.fitting import em
@@ -18,6 +18,7 @@ from sojourn.fitting.quasi_newton import climb
 from sojourn.fitting.runs import Run
 from sojourn.fitting.starts import Starts, states_are_exchangeable, usual_number_of_starts
 from sojourn.likelihood.likelihood import Likelihood
+from sojourn.likelihood.objective import Objective
 from sojourn.structure.structure import MOVES
 from sojourn.tasks import run_all
 
@@ -64,29 +65,29 @@ class Optimum(NamedTuple):
     closed_form: bool = False
 
 
-def maximise(likelihood: Likelihood, options: Options) -> Optimum:
-    structure = likelihood.structure
+def maximise(likelihood: Objective, options: Options) -> Optimum:
+    structure, local = likelihood.structure, likelihood.local
     if structure.fixed_names:
         unset = np.flatnonzero(structure.fixed & np.isnan(structure.values))
         if len(unset):
             names = listed(structure.parameters[k].name for k in unset)
             raise ModelError(f"{names} cannot be fixed without a value: use fix({{name: value}}).")
-    if options.method == "em" and (obstacle := em.em_obstacle(likelihood)):
+    if options.method == "em" and (obstacle := em.em_obstacle(local)):
         raise ModelError(f"EM has no closed-form step with {obstacle}; use method='auto'.")
     if options.method == "em" and options.tol == 0 and not options.n_starts:
         given = structure.values
-        if likelihood.facts.after_the_end is None and not np.isnan(given.sum()):
+        if not likelihood.has_rows_after_the_end and not np.isnan(given.sum()):
             return Optimum(em.iterate(likelihood, Run(given), options.max_iter, 0.0))
 
     likelihood.require_estimable()
-    count = options.n_starts or usual_number_of_starts(likelihood)
-    starts = Starts(likelihood, options.seed).take(count)
-    if likelihood.facts.after_the_end is not None or likelihood.loglik(starts[0]) == -np.inf:
+    count = options.n_starts or usual_number_of_starts(local)
+    starts = Starts(local, options.seed).take(count)
+    if likelihood.has_rows_after_the_end or likelihood.loglik(starts[0]) == -np.inf:
         raise likelihood.refusal(starts[0])
     if options.method == "auto" and (counted := _from_counts(likelihood, starts[0])) is not None:
         return Optimum(Run(counted, likelihood.loglik(counted), 0, True), closed_form=True)
     optimum = _best_of(likelihood, starts, options)
-    if states_are_exchangeable(likelihood):
+    if states_are_exchangeable(local):
         best, *rivals = (
             run._replace(values=in_order(structure, run.values))
             for run in (optimum.run, *optimum.rivals)
@@ -95,33 +96,28 @@ def maximise(likelihood: Likelihood, options: Options) -> Optimum:
     return optimum
 
 
-def _from_counts(likelihood: Likelihood, start: Floats) -> Floats | None:
+def _from_counts(likelihood: Objective, start: Floats) -> Floats | None:
     """Counts over their totals, if every step of an unconstrained discrete chain was seen."""
-    structure, moves, facts = likelihood.structure, likelihood.structure.moves, likelihood.facts
+    structure, moves = likelihood.structure, likelihood.structure.moves
     plain = not (structure.emissions or moves.effects or structure.fixed_names or structure.ties)
-    steps = likelihood.grid.gaps
-    if moves.step is None or not plain or not (isinstance(steps, float) and steps == 1):
+    if moves.step is None or not plain or (counts := likelihood.transition_counts()) is None:
         return None
-    if facts.forced.min() < 0:
-        return None
-    size, offsets = len(moves.states), likelihood.panel.offsets
-    counts = _core.count_transitions(facts.forced, offsets, size, likelihood.weights)
     totals = counts.sum(axis=1)[moves.ends[0]]
     values: Floats = np.divide(counts[moves.ends], totals, out=start.copy(), where=totals > 0)
     return values
 
 
-def _best_of(likelihood: Likelihood, starts: list[Floats], options: Options) -> Optimum:
-    runs = [Run(start) for start in starts]
+def _best_of(likelihood: Objective, starts: list[Floats], options: Options) -> Optimum:
+    runs, local = [Run(start) for start in starts], likelihood.local
     if len(runs) == 1:
-        regular = isinstance(likelihood.grid.gaps, float) and likelihood.structure.emissions
+        regular = isinstance(local.grid.gaps, float) and likelihood.structure.emissions
         if regular and not likelihood.structure.slices[MOVES].stop > len(
             likelihood.structure.moves.pairs
         ):
             runs = [_explore(likelihood, options, _ROUNDS[-1], runs[0])]
         return Optimum(finish(likelihood, options, runs[0]))
 
-    smaller = _on_fewer_subjects(likelihood, options.seed)
+    smaller = _on_fewer_subjects(local, options.seed)
     prune = smaller.panel.n_rows * len(smaller.structure.moves.states) > _SMALL
     for limit in _ROUNDS if prune else _ROUNDS[-1:]:
         if limit != _ROUNDS[0] and prune:
@@ -130,10 +126,12 @@ def _best_of(likelihood: Likelihood, starts: list[Floats], options: Options) -> 
         runs = _ranked(smaller, run_all(explore, runs, "Trying starts", options.executor))
 
     distinct = [run for k, run in enumerate(runs) if not any(_same(run, r) for r in runs[:k])]
-    exact = em.em_obstacle(likelihood) is None and smaller is likelihood
+    exact = em.em_obstacle(likelihood.local) is None and smaller is likelihood
     reach = 2 * _NEAR_TIE if exact else np.inf
     finalists = [run for run in distinct if run.height > distinct[0].height - reach][:_FINALISTS]
-    finished = run_all(partial(finish, likelihood, options), finalists, "Fitting", options.executor)
+    # Subjects that lie on a cluster are worked on there, by passes that start from here.
+    executor = options.executor if local is likelihood else None
+    finished = run_all(partial(finish, likelihood, options), finalists, "Fitting", executor)
     best, *others = _ranked(likelihood, finished)
     winners = [start for start, end in zip(finalists, finished, strict=True) if _same(end, best)]
     reached = sum(any(_same(run, winner) for winner in winners) for run in runs)
@@ -159,37 +157,37 @@ def _on_fewer_subjects(likelihood: Likelihood, seed: int | None) -> Likelihood:
     return Likelihood(likelihood.structure, panel.select(np.sort(chosen)))
 
 
-def _explore(likelihood: Likelihood, options: Options, limit: int, run: Run) -> Run:
+def _explore(likelihood: Objective, options: Options, limit: int, run: Run) -> Run:
     """Cheap progress towards an optimum, up to `limit` iterations in all."""
     limit, tol = min(limit, options.max_iter), max(_ROUGH, options.tol)
     if run.converged or (options.method == "em" and options.tol == 0 and limit < options.max_iter):
         return run
-    if options.method != "bfgs" and em.em_is_available(likelihood):
+    if options.method != "bfgs" and em.em_is_available(likelihood.local):
         return em.iterate(likelihood, run, limit, tol)
     return climb(likelihood, run, limit, tol)
 
 
-def finish(likelihood: Likelihood, options: Options, run: Run) -> Run:
+def finish(likelihood: Objective, options: Options, run: Run) -> Run:
     """Continue a run to the full precision."""
     size = int((~likelihood.structure.fixed).sum()) - len(likelihood.structure.laws)
-    too_many = size > limits.CURVATURE_PARAMETERS and em.em_obstacle(likelihood) is None
+    too_many = size > limits.CURVATURE_PARAMETERS and em.em_obstacle(likelihood.local) is None
     if options.method == "em" or (options.method == "auto" and too_many):
         return em.iterate(likelihood, run, options.max_iter, options.tol)
     limits.require_within(size, limits.CURVATURE_PARAMETERS, "free parameters without EM")
     return climb(likelihood, run._replace(loglik=None), options.max_iter, options.tol)
 
 
-def _ranked(likelihood: Likelihood, runs: list[Run]) -> list[Run]:
+def _ranked(likelihood: Objective, runs: list[Run]) -> list[Run]:
     """Best first. However high its likelihood, a collapsed state ranks below any proper fit."""
     return sorted(
         runs, key=lambda run: (len(degenerate_states(likelihood, run.values)), -run.height)
     )
 
 
-def degenerate_states(likelihood: Likelihood, values: Floats) -> list[int]:
+def degenerate_states(likelihood: Objective, values: Floats) -> list[int]:
     """States whose law has shrunk onto single outcomes, where the likelihood has no bound."""
     states = set()
-    for outcome, columns, own in likelihood.outcomes:
+    for outcome, columns, own in likelihood.local.outcomes:
         if not outcome.discrete and not likelihood.structure.fixed[own].all():
             collapsed = outcome.collapsed(values[own], columns, likelihood.floors[own])
             states |= {state for state, flag in zip(outcome.states, collapsed, strict=True) if flag}

@@ -13,26 +13,20 @@ from numpy.typing import NDArray
 from sojourn import _core
 from sojourn._typing import Bools, Floats, Ints
 from sojourn.data.column import Column
-from sojourn.data.design import require_independent
 from sojourn.data.grid import Grid
 from sojourn.data.panel import Panel
+from sojourn.data.spread import Spread
 from sojourn.emissions.base import Densities, Outcome
 from sojourn.emissions.table import seen_anywhere
 from sojourn.errors import DataError, ModelError
 from sojourn.likelihood.first_row import FirstRow, first_row
 from sojourn.likelihood.held import HeldEngine
+from sojourn.likelihood.objective import Difference, Extent, Objective, Score
 from sojourn.likelihood.record import DataRecord
 from sojourn.likelihood.rows import RowFacts
 from sojourn.states import StateSets
 from sojourn.structure.structure import FIRST_OUTCOME, INITIAL, MOVES, Structure
-
-
-class Score(NamedTuple):
-    loglik: float
-    gradient: Floats
-    information: Floats
-    """What complete data would hold on each parameter's own scale, as `Engine.score` has it.
-    An effect has that of what it acts on."""
+from sojourn.tasks import progress
 
 
 class PlacedOutcome(NamedTuple):
@@ -48,15 +42,10 @@ def weighted_subjects(panel: Panel) -> Panel:
     return panel.memo("weighted", lambda: panel.select(np.flatnonzero(panel.weights)))  # type: ignore[arg-type]
 
 
-class Likelihood:
+class Likelihood(Objective):
     """A learnt structure and a panel without zero weights.
 
     With `decoding`, weights are ignored, and rows before a chain's first sight keep their times.
-
-    Attributes
-    ----------
-    weight_unit
-        Sampling weights are divided by this, so that tolerances mean the same on any scale.
     """
 
     def __init__(self, structure: Structure, panel: Panel, decoding: bool = False) -> None:
@@ -66,7 +55,7 @@ class Likelihood:
         self.grid = Grid(panel, moves.breaks, moves.step)
         self.weights, self.weight_unit = None if decoding else panel.weights, 1.0
         if self.weights is not None and panel.has_sampling_weights:
-            self.weight_unit = float(self.weights.sum() / self.n_subjects)
+            self.weight_unit = float(self.weights.sum() / self._counted_subjects)
             self.weights = self.weights / self.weight_unit
 
         self.covariates: dict[int, tuple[Floats, Bools | None]] = {}
@@ -82,6 +71,10 @@ class Likelihood:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Likelihood, (self.structure, self.panel, self._decoding)
+
+    @property
+    def local(self) -> Likelihood:
+        return self
 
     def _bind_rate_covariates(self) -> Floats | None:
         moves, grid = self.structure.moves, self.grid
@@ -209,6 +202,30 @@ class Likelihood:
                 information[list(regression.effects)] = information[regression.baseline]
         return Score(loglik, gradient, information)
 
+    def score_products(self, differences: Sequence[Difference]) -> Floats:
+        counts, weights = self.panel.counts, self.weights
+        steps = progress(differences, "Errors", len(differences))
+        slopes = [difference.slope(self.subject_logliks) for difference in steps]
+        scores = np.reshape(slopes, (-1, self.panel.n_subjects))
+        if weights is not None:
+            scores *= weights if counts is None else weights / np.sqrt(counts)
+        return scores @ scores.T
+
+    def em(
+        self, values: Floats, groups: Ints, floors: Floats, max_iter: int, tol: float
+    ) -> tuple[Floats, float | None, int, bool]:
+        assert isinstance(self.engine, _core.Engine)
+        try:
+            return self.engine.em(self.inputs(values)[0], groups, floors, max_iter, tol, tol > 0)
+        except DataError:
+            raise self.refusal(values) from None
+
+    def transition_counts(self) -> Floats | None:
+        steps, size = self.grid.gaps, len(self.structure.moves.states)
+        if not (isinstance(steps, float) and steps == 1) or self.facts.forced.min() < 0:
+            return None
+        return _core.count_transitions(self.facts.forced, self.panel.offsets, size, self.weights)
+
     def scatter_terms(self, engine: Floats, ours: Floats) -> None:
         """Copy the entries of the engine's own terms to their parameters' places."""
         end = len(engine)
@@ -222,7 +239,6 @@ class Likelihood:
         return self.grid.gather(result)
 
     def refusal(self, values: Floats) -> DataError | ModelError:
-        """The error that says why the likelihood is 0."""
         impossible = np.isnan(self.decode(values, "filter")[:, 0])
         if self.panel.weights is not None:
             impossible &= np.repeat(self.panel.weights > 0, np.diff(self.panel.offsets))
@@ -235,7 +251,11 @@ class Likelihood:
         return self.facts.refusal(impossible)
 
     @property
-    def n_subjects(self) -> float:
+    def has_rows_after_the_end(self) -> bool:
+        return self.facts.after_the_end is not None
+
+    @property
+    def _counted_subjects(self) -> float:
         counts = self.panel.counts
         return self.panel.n_subjects if counts is None else float(counts.sum())
 
@@ -250,7 +270,7 @@ class Likelihood:
         rows = np.maximum(rows - (self.structure.emissions is None), 0)
         return float(rows.sum() if panel.counts is None else rows @ panel.counts)
 
-    @property
+    @cached_property
     def record(self) -> DataRecord:
         panel = self.panel
         weighted = panel.has_sampling_weights
@@ -262,70 +282,29 @@ class Likelihood:
         return self.panel.fingerprint()
 
     @cached_property
-    def typical_gap(self) -> float:
-        gaps = self.grid.gaps
+    def extent(self) -> Extent:
+        panel, gaps = self.panel, self.grid.gaps
+        n_gaps: float = panel.n_rows - panel.n_subjects
         if isinstance(gaps, float):
-            return gaps or 1.0
-        return float(gaps.sum() / max(np.count_nonzero(gaps), 1)) or 1.0
+            n_lapses, elapsed = int(n_gaps), gaps * n_gaps
+        else:
+            n_lapses, elapsed = int(np.count_nonzero(gaps)), float(gaps.sum())
+        if panel.counts is not None:
+            n_gaps = float((np.diff(panel.offsets) - 1) @ panel.counts)
+        return Extent(self._counted_subjects, n_gaps, n_lapses, elapsed)
 
     @cached_property
-    def floors(self) -> Floats:
-        """For each parameter, the value at which its law has collapsed onto a point, or 0."""
-        floors = np.zeros(len(self.structure.parameters))
-        for outcome, columns, own in self.outcomes:
-            floors[own] = outcome.floors(columns)
-        return floors
+    def time_range(self) -> tuple[float, float]:
+        return float(self.panel.times.min()), float(self.panel.times.max())
+
+    @cached_property
+    def spreads(self) -> dict[int, Spread]:
+        return {part: Spread.of(x, used) for part, (x, used) in self.covariates.items()}
 
     def occupancy(self, values: Floats) -> Floats:
-        """The expected number of rows in each state, without each subject's last and with it."""
         posterior = self.decode(values, "smooth")
         total = posterior.sum(axis=0)
         return np.array([total - posterior[self.panel.offsets[1:] - 1].sum(axis=0), total])
-
-    @cached_property
-    def moments(self) -> dict[int, Floats]:
-        """By part of the structure, the mean of z zᵀ, where z is 1 and then the covariates."""
-        moments = {}
-        for part, (x, used) in self.covariates.items():
-            rows = x.T if used is None else x.T.compress(used, axis=1)
-            z = np.vstack([np.ones(rows.shape[1]), rows])
-            moments[part] = z @ z.T / max(rows.shape[1], 1)
-        return moments
-
-    @cached_property
-    def covariate_ranges(self) -> dict[int, Floats]:
-        covariates = self.covariates.items()
-        return {
-            part: np.ptp(x if used is None else x[used], axis=0) for part, (x, used) in covariates
-        }
-
-    def require_estimable(self) -> None:
-        """Refuse data on which the free parameters mean nothing."""
-        structure, panel = self.structure, self.panel
-        if panel.n_rows == panel.n_subjects and not structure.fixed[structure.slices[MOVES]].all():
-            raise DataError("The data hold no transition: every subject has just one row.")
-        if self.n_observations == 0:
-            raise DataError("The data hold no transition: no subject is seen often enough.")
-        checked = set()
-        for part, _, effects, columns in structure.regressions:
-            free = {c: k for k, c in zip(effects, columns, strict=True) if not structure.fixed[k]}
-            if free and (part, *free) not in checked:
-                checked.add((part, *free))
-                if part == MOVES:
-                    self._require_breaks_inside(list(free))
-                x, used = self.covariates[part]
-                names = [structure.parameters[k].groups[-1] for k in free.values()]
-                require_independent(x.T[list(free)].T, names, used)
-
-    def _require_breaks_inside(self, columns: list[int]) -> None:
-        moves, times = self.structure.moves, self.panel.times
-        first = len(moves.column_names) - len(moves.breaks)
-        for moment in [moves.breaks[column - first] for column in columns if column >= first]:
-            if not times.min() < moment < times.max():
-                raise DataError(
-                    f"The break at {moment:g} is outside the data, whose times run from "
-                    f"{times.min():g} to {times.max():g}. Move it inside, or remove it."
-                )
 
 
 def _pin_unseen_subjects(allowed: StateSets, skipped: Bools, offsets: Ints) -> StateSets:

@@ -213,13 +213,13 @@ class Model(Quantities):
         }
         options = Options(method, n_starts, seed=seed, executor=executor, **chosen)
         likelihood = self.bound(data)[0]
-        sandwich = Fit.wants_sandwich(covariance, likelihood.panel)
+        sandwich = Fit.wants_sandwich(covariance, likelihood.record)
         return Fit(self, likelihood, maximise(likelihood, options), options, sandwich)
 
     def _complete(self, data: Any, decoding: bool = False) -> tuple[Likelihood, Floats]:
         likelihood, values = self.bound(data, decoding)
         likelihood.structure.require_values(values)
-        if likelihood.facts.after_the_end is not None:
+        if likelihood.has_rows_after_the_end:
             raise likelihood.refusal(values)
         return likelihood, values
 

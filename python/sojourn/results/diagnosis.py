@@ -10,7 +10,7 @@ import numpy as np
 from sojourn._typing import Bools, Floats, Label
 from sojourn.errors import listed
 from sojourn.fitting.coordinates import Coordinates
-from sojourn.likelihood.likelihood import Likelihood
+from sojourn.likelihood.objective import Objective
 from sojourn.scales import link
 from sojourn.structure.structure import INITIAL, MOVES
 
@@ -50,7 +50,7 @@ class Flatness:
 
 
 def classify(
-    likelihood: Likelihood,
+    likelihood: Objective,
     space: Coordinates,
     values: Floats,
     information: Floats,
@@ -80,7 +80,7 @@ def classify(
     return Flatness(status, directions, directions @ _split(free[unseen])[0], combinations)
 
 
-def _standardised_jacobian(likelihood: Likelihood, space: Coordinates, values: Floats) -> Floats:
+def _standardised_jacobian(likelihood: Objective, space: Coordinates, values: Floats) -> Floats:
     """How each parameter moves with each coordinate, on its own scale and in its own unit."""
     structure, slopes = likelihood.structure, space.units.copy()
     for scale, chosen in structure.on_scale.items():
@@ -94,7 +94,7 @@ def _standardised_jacobian(likelihood: Likelihood, space: Coordinates, values: F
     return jacobian
 
 
-def _of_empty_states(likelihood: Likelihood, values: Floats, candidates: Bools) -> Bools:
+def _of_empty_states(likelihood: Objective, values: Floats, candidates: Bools) -> Bools:
     structure, empty = likelihood.structure, np.zeros(len(values), dtype=bool)
     places = np.flatnonzero(candidates).tolist()
     initial = range(len(values))[structure.slices[INITIAL]]
@@ -107,7 +107,7 @@ def _of_empty_states(likelihood: Likelihood, values: Floats, candidates: Bools) 
     return empty
 
 
-def _runs_to_infinity(likelihood: Likelihood, values: Floats) -> Bools:
+def _runs_to_infinity(likelihood: Objective, values: Floats) -> Bools:
     structure = likelihood.structure
     running = structure.on_scale["correlation"] & (np.abs(values) > 0.999)
     if structure.moves.step is None and not structure.moves.function:

@@ -13,10 +13,10 @@ import numpy as np
 
 from sojourn._typing import Covariates, Floats, Scale
 from sojourn.data.panel import Panel
-from sojourn.errors import FitWarning, ModelError, listed, unknown
+from sojourn.errors import DataError, FitWarning, ModelError, listed, unknown
 from sojourn.fitting.coordinates import count_free
 from sojourn.fitting.search import Optimum, Options, degenerate_states
-from sojourn.likelihood.likelihood import Likelihood
+from sojourn.likelihood.objective import Objective
 from sojourn.likelihood.record import DataRecord
 from sojourn.models.model import Model
 from sojourn.results import diagnosis
@@ -56,7 +56,7 @@ class Fit(EstimatedPredictions):
     def __init__(
         self,
         model: Model,
-        likelihood: Likelihood,
+        likelihood: Objective,
         optimum: Optimum,
         options: Options,
         sandwich: bool,
@@ -73,11 +73,11 @@ class Fit(EstimatedPredictions):
                 warnings.warn(note, FitWarning, stacklevel=3)
 
     @staticmethod
-    def wants_sandwich(covariance: str | None, panel: Panel) -> bool:
+    def wants_sandwich(covariance: str | None, data: DataRecord) -> bool:
         if covariance not in (None, "information", "sandwich"):
             raise ModelError(unknown("covariance", covariance, ["information", "sandwich"]))
-        sandwich = panel.has_sampling_weights if covariance is None else covariance == "sandwich"
-        if sandwich and panel.n_subjects < 2:
+        sandwich = data.has_sampling_weights if covariance is None else covariance == "sandwich"
+        if sandwich and data.n_subjects < 2:
             raise ModelError("Sandwich standard errors need many subjects, but there is one.")
         return sandwich
 
@@ -96,7 +96,12 @@ class Fit(EstimatedPredictions):
     @property
     def data(self) -> Panel:
         """The panel that was fitted, without subjects of weight 0."""
-        return self._likelihood.panel
+        if self._likelihood.local is not self._likelihood:
+            raise DataError(
+                "This needs the fitted rows in memory, but they lie on a Dask cluster. Make a "
+                "Panel of some subjects from frame[...].compute(), and use that with fit.model."
+            )
+        return self._likelihood.local.panel
 
     @cached_property
     def loglik(self) -> float:

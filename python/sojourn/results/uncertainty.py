@@ -12,7 +12,7 @@ from sojourn import limits
 from sojourn._typing import Bools, Floats
 from sojourn.fitting.coordinates import Coordinates, inverse_root
 from sojourn.fitting.search import degenerate_states
-from sojourn.likelihood.likelihood import Likelihood
+from sojourn.likelihood.objective import Difference, Objective
 from sojourn.results.diagnosis import Flatness, classify
 from sojourn.structure.structure import MOVES
 from sojourn.tasks import progress
@@ -57,22 +57,21 @@ class Uncertainty:
         return moved
 
 
+def _differences(space: Coordinates, directions: Floats) -> list[Difference]:
+    lengths = np.linalg.norm(directions, axis=0)
+    steps = np.maximum(1e-4 / np.maximum(lengths, 1e-100), space.resolvable(directions))
+    shifts = zip((directions * steps).T, steps, strict=True)
+    return [Difference(space.values(shift), space.values(-shift), step) for shift, step in shifts]
+
+
 def _derivatives(
     space: Coordinates, f: Callable[[Floats], Floats], directions: Floats
 ) -> list[Floats]:
-    lengths = np.linalg.norm(directions, axis=0)
-    steps = np.maximum(1e-4 / np.maximum(lengths, 1e-100), space.resolvable(directions))
-    slopes = []
-    for shift, step in progress(
-        zip((directions * steps).T, steps, strict=True), "Errors", len(steps)
-    ):
-        above, below = f(space.values(shift)), f(space.values(-shift))
-        with np.errstate(invalid="ignore"):
-            slopes.append((above - below) / (2 * step))
-    return slopes
+    differences = _differences(space, directions)
+    return [difference.slope(f) for difference in progress(differences, "Errors", len(differences))]
 
 
-def measure(likelihood: Likelihood, values: Floats, sandwich: bool, complete: bool) -> Uncertainty:
+def measure(likelihood: Objective, values: Floats, sandwich: bool, complete: bool) -> Uncertainty:
     """From the observed information, which is that of `complete` data if nothing was hidden."""
     structure = likelihood.structure
     collapsed = _collapsed_parameters(likelihood, values)
@@ -97,8 +96,8 @@ def measure(likelihood: Likelihood, values: Floats, sandwich: bool, complete: bo
     axes = directions[:, ~flat] / np.sqrt(shares[~flat])
 
     if sandwich:
-        axes = axes @ _sandwich_root(likelihood, space, axes)
-    if likelihood.panel.poisson_span is not None and structure.moves.step is None:
+        axes = axes @ _root(likelihood.score_products(_differences(space, axes)))
+    if likelihood.local.panel.poisson_span is not None and structure.moves.step is None:
         axes = axes @ _inspection_root(likelihood, space, axes)
     flatness = classify(
         likelihood, space, centre, score.information, directions[:, flat], collapsed
@@ -106,12 +105,12 @@ def measure(likelihood: Likelihood, values: Floats, sandwich: bool, complete: bo
     return Uncertainty(space, axes, flatness)
 
 
-def _collapsed_parameters(likelihood: Likelihood, values: Floats) -> Bools:
+def _collapsed_parameters(likelihood: Objective, values: Floats) -> Bools:
     states, structure = degenerate_states(likelihood, values), likelihood.structure
     collapsed = np.zeros(len(values), dtype=bool)
     if not states:
         return collapsed
-    for outcome, _, own in likelihood.outcomes:
+    for outcome, _, own in likelihood.local.outcomes:
         if not outcome.discrete:
             collapsed[own] = [parameter.states[0] in states for parameter in outcome.parameters]
     shared = np.isin(structure.leaders, structure.leaders[~collapsed])
@@ -119,7 +118,7 @@ def _collapsed_parameters(likelihood: Likelihood, values: Floats) -> Bools:
 
 
 def _curvature(
-    likelihood: Likelihood, space: Coordinates, directions: Floats, gradient: Floats
+    likelihood: Objective, space: Coordinates, directions: Floats, gradient: Floats
 ) -> Floats:
     """Minus the second derivatives along the columns, by differences of the exact gradient."""
     changes = np.zeros(directions.shape)
@@ -143,22 +142,12 @@ def _root(matrix: Floats) -> Floats:
     return root
 
 
-def _sandwich_root(likelihood: Likelihood, space: Coordinates, axes: Floats) -> Floats:
-    """A root of the variance of the subjects' weighted scores along the axes."""
-    panel, weights = likelihood.panel, likelihood.weights
-    slopes = _derivatives(space, likelihood.subject_logliks, axes)
-    scores = np.reshape(slopes, (-1, panel.n_subjects))
-    if weights is not None:
-        scores *= weights if panel.counts is None else weights / np.sqrt(panel.counts)
-    return _root(scores @ scores.T)
-
-
-def _inspection_root(likelihood: Likelihood, space: Coordinates, axes: Floats) -> Floats:
+def _inspection_root(likelihood: Objective, space: Coordinates, axes: Floats) -> Floats:
     """For looks at unrecorded Poisson times, Cov(vec A) loses vec A vec Aᵀ / N.
 
     The estimated rate of looks scales all rates, but falls when long gaps show more changes.
     """
-    structure, panel = likelihood.structure, likelihood.panel
+    structure = likelihood.structure
     moves, own = structure.moves, structure.slices[MOVES]
 
     def log_rates(values: Floats) -> Floats:
@@ -169,6 +158,4 @@ def _inspection_root(likelihood: Likelihood, space: Coordinates, axes: Floats) -
     slopes = np.transpose(_derivatives(space, log_rates, np.eye(space.size)))
     scaling = np.linalg.lstsq(slopes, np.ones(len(slopes)), rcond=1e-6)[0]
     along = np.linalg.lstsq(axes, scaling)[0]
-    looks = np.diff(panel.offsets) - 1.0
-    weights = np.ones(len(looks)) if panel.counts is None else panel.counts
-    return _root(np.eye(len(along)) - np.outer(along, along) / (looks @ weights))
+    return _root(np.eye(len(along)) - np.outer(along, along) / likelihood.extent.n_gaps)
