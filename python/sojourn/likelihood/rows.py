@@ -39,7 +39,9 @@ class RowFacts:
             shown: StateSets | None = self._seen_directly()
         else:
             shown, self.usable = structure.emissions.support(panel)
-        evidence = self._sets(panel.evidence.codes, panel.evidence.sets) if panel.evidence else None
+        evidence = (
+            self.state_sets(panel.evidence.codes, panel.evidence.sets) if panel.evidence else None
+        )
         self.allowed = intersection(shown, evidence)
         self.after_the_end: Ints | None = None
         self.kinds = self._kinds()
@@ -49,9 +51,9 @@ class RowFacts:
             raise DataError("A chain seen directly has one outcome column. For more, use an HMM.")
         (column,) = self.panel.outcomes.values()
         codes, labels = column.coded()
-        return self._sets(codes, [(label,) for label in labels])
+        return self.state_sets(codes, [(label,) for label in labels])
 
-    def _sets(self, codes: Codes, sets: Sequence[Sequence[Label]]) -> StateSets:
+    def state_sets(self, codes: Codes, sets: Sequence[Sequence[Label]]) -> StateSets:
         table = np.zeros((len(sets), len(self.states)), dtype=bool)
         for code, labels in enumerate(sets):
             for label in labels:

@@ -20,6 +20,7 @@ from sojourn.likelihood.objective import Objective
 from sojourn.likelihood.record import DataRecord
 from sojourn.models.model import Model
 from sojourn.results import diagnosis
+from sojourn.results.checked import Checked
 from sojourn.results.estimate import Axes, Estimate, wald_limits
 from sojourn.results.generators import estimate_generator, inspection_rate
 from sojourn.results.intervals import normal_interval
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Fit(EstimatedPredictions):
+class Fit(EstimatedPredictions, Checked):
     """The result of `model.fit`.
 
     Each quantity of a model, such as `transition_matrix` or `mttf`, is also a method here, and

@@ -1,0 +1,1 @@
+"""Comparisons of a fitted model with its data."""
