@@ -6,23 +6,95 @@ the cost of the likelihood on most panels. Convergence is judged by the gain in 
 still to come, which has no units.
 """
 
+from __future__ import annotations
+
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from sojourn._typing import Floats
+from sojourn._typing import Bools, Floats
 from sojourn.fitting.coordinates import Coordinates, inverse_root
 from sojourn.fitting.runs import Run
 from sojourn.likelihood.objective import Objective, Score
 from sojourn.tasks import progress
 
-_RIDGE = 1e-11
+_RIDGE = 1e-12
 _LONGEST_STEP = 4.0
 _RESTART = 100
-"""Iterations after which coordinates that suited the start are replaced."""
+"""Iterations, beyond one for each parameter, after which the coordinates are chosen afresh."""
 _STALLED_GAIN = 1e-4
 """A climb that rounding stops with less than this still to gain has arrived."""
 _RELEASED_COUNT = 0.05
+_RARE = 10.0
+"""An expected count below which a rate or probability may be heading for 0."""
+
+
+class _Point(NamedTuple):
+    position: Floats
+    values: Floats
+    score: Score
+    gradient: Floats
+
+
+class _Surface:
+    """The likelihood over coordinates in which rare rates and probabilities have square roots.
+
+    On the log scale an optimum at 0 is infinitely far away, and flatter with each step. On the
+    square-root scale it is an ordinary optimum.
+    """
+
+    def __init__(self, likelihood: Objective, values: Floats) -> None:
+        self.likelihood = likelihood
+        structure = likelihood.structure
+        self.space = space = Coordinates(
+            structure, values, likelihood.moments, None, likelihood.floors
+        )
+        self.rooted = np.empty(0, dtype=np.int64)
+        self.start = self.at(np.zeros(space.size))
+        self.counts = space.information_sizes(self.start.score.information) + _RIDGE
+        self.rooted = np.flatnonzero(self._can_vanish() & (self.counts < _RARE))
+
+    def _can_vanish(self) -> Bools:
+        """The coordinates that are each the logarithm of one rate or probability."""
+        structure, space = self.likelihood.structure, self.space
+        plain = structure.on_scale["log"] & (self.likelihood.floors == 0)
+        plain[space.laws.soft] = True
+        plain[
+            [
+                regression.baseline
+                for regression in structure.regressions
+                if regression.baseline >= 0
+            ]
+        ] = False
+        return (np.bincount(space.place, ~plain, space.size + 1)[:-1] == 0) & (
+            np.bincount(space.place, minlength=space.size + 1)[:-1] == 1
+        )
+
+    def at(self, position: Floats) -> _Point:
+        point, roots = position, position
+        if len(self.rooted):
+            point, roots = position.copy(), 1 + position[self.rooted] / 2
+            point[self.rooted] = np.log(np.maximum(roots * roots, 1e-200))
+        values = self.space.values(point)
+        score = self.likelihood.score(values)
+        gradient = self.space.pull_back(values, score.gradient)
+        if len(self.rooted):
+            gradient[self.rooted] /= np.where(roots == 0, 1.0, roots)
+        return _Point(position, values, score, gradient)
+
+    def sizes(self, point: _Point) -> Floats:
+        """Roughly the curvature along each coordinate."""
+        sizes = self.space.information_sizes(point.score.information) + _RIDGE
+        sizes[self.rooted] = 1.0
+        return sizes
+
+    def length(self, direction: Floats) -> float:
+        """For a rooted coordinate, a step counts by the events that it could add."""
+        if len(self.rooted):
+            direction = direction.copy()
+            direction[self.rooted] *= np.sqrt(np.minimum(self.counts[self.rooted], 1.0))
+        return math.sqrt(direction @ direction)
 
 
 def climb(likelihood: Objective, run: Run, max_iter: int, tol: float) -> Run:
@@ -33,6 +105,7 @@ def climb(likelihood: Objective, run: Run, max_iter: int, tol: float) -> Run:
         before = run
         run, released = _bfgs(likelihood, run, budget, tol)
         if released is not None:
+            budget = min(max_iter - run.n_iter, budget)
             freed = _bfgs(likelihood, Run(released, n_iter=run.n_iter), budget, tol)[0]
             if freed.height > run.height + 1e-6:
                 run = freed._replace(converged=False)
@@ -43,62 +116,48 @@ def climb(likelihood: Objective, run: Run, max_iter: int, tol: float) -> Run:
 
 def _bfgs(likelihood: Objective, run: Run, budget: int, tol: float) -> tuple[Run, Floats | None]:
     """The run continued, and other values to try if it converged against a boundary."""
-    space = Coordinates(
-        likelihood.structure, run.values, likelihood.moments, None, likelihood.floors
-    )
-    point = np.zeros(space.size)
-    values = space.values(point)
-    score = likelihood.score(values)
-    if score.loglik == -math.inf or not space.size:
-        return Run(values, score.loglik, run.n_iter, not space.size), None
+    surface = _Surface(likelihood, run.values)
+    space, here = surface.space, surface.start
+    if here.score.loglik == -math.inf or not space.size:
+        return Run(here.values, here.score.loglik, run.n_iter, not space.size), None
 
-    gradient = space.pull_back(values, score.gradient)
-    root = inverse_root(space.information(score.information) + _RIDGE * np.eye(space.size))
-    inverse, sizes = root @ root.T, space.information_sizes(score.information) + _RIDGE
+    root = inverse_root(space.information(here.score.information) + _RIDGE * np.eye(space.size))
+    inverse, sizes = root @ root.T, surface.sizes(here)
     gained, steps, converged = 0.0, 0, False
     for _ in progress(range(budget + 1), "Fitting"):
-        direction = inverse @ gradient
-        slope = float(gradient @ direction)
-        converged = 0 <= slope < 2 * tol and gained < 100 * tol + _noise(score)
+        direction = inverse @ here.gradient
+        slope = float(here.gradient @ direction)
+        converged = 0 <= slope < 2 * tol and gained < 100 * tol + _noise(here.score)
         if converged or steps == budget or not slope > 0:
             break
-        found = _line_search(likelihood, space, point, direction, slope, score)
-        if found is None:
+        there = _line_search(surface, here, direction, slope)
+        if there is None:
             converged = slope < 2 * _STALLED_GAIN
             break
-        step, values, new_score = found
-        new_gradient = space.pull_back(values, new_score.gradient)
-        new_sizes = space.information_sizes(new_score.information) + _RIDGE
-        # Curvature follows the expected counts, which shrink without end towards a boundary.
+        # Curvature follows the expected counts, which change most far from the optimum.
+        new_sizes = surface.sizes(there)
         rescale = np.sqrt(sizes / new_sizes)
-        inverse = _updated(inverse * rescale * rescale[:, None], step, gradient - new_gradient)
-        gained, steps = new_score.loglik - score.loglik, steps + 1
-        point, score, gradient, sizes = point + step, new_score, new_gradient, new_sizes
-    run = Run(values, score.loglik, run.n_iter + steps, converged)
-    return run, _released(space, values, score) if converged else None
+        inverse *= rescale * rescale[:, None]
+        inverse = _updated(inverse, there.position - here.position, here.gradient - there.gradient)
+        gained, steps = there.score.loglik - here.score.loglik, steps + 1
+        here, sizes = there, new_sizes
+    run = Run(here.values, here.score.loglik, run.n_iter + steps, converged)
+    return run, _released(space, here.values, here.score) if converged else None
 
 
 def _noise(score: Score) -> float:
     return 1e-14 * abs(score.loglik)
 
 
-def _line_search(
-    likelihood: Objective,
-    space: Coordinates,
-    point: Floats,
-    direction: Floats,
-    slope: float,
-    score: Score,
-) -> tuple[Floats, Floats, Score] | None:
-    """A step that gains a fair part of what its slope promises, with its values and score."""
-    share = min(1.0, _LONGEST_STEP / math.sqrt(direction @ direction))
+def _line_search(surface: _Surface, here: _Point, direction: Floats, slope: float) -> _Point | None:
+    """A point that gains a fair part of what the slope promises."""
+    share, noise = min(1.0, _LONGEST_STEP / surface.length(direction)), _noise(here.score)
     for _ in range(25):
-        values = space.values(point + share * direction)
-        trial = likelihood.score(values)
-        gain, promise = trial.loglik - score.loglik, share * slope
-        if gain >= 1e-4 * promise - _noise(score) and math.isfinite(trial.gradient.sum()):
-            return share * direction, values, trial
-        if promise < _noise(score):
+        there = surface.at(here.position + share * direction)
+        gain, promise = there.score.loglik - here.score.loglik, share * slope
+        if gain >= 1e-4 * promise - noise and math.isfinite(there.gradient.sum()):
+            return there
+        if promise < noise:
             break
         share *= min(max(promise / (2 * (promise - gain)), 0.1), 0.5) if gain < promise else 0.1
     return None

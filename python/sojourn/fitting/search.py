@@ -32,8 +32,8 @@ _ROUGH = 1e-3
 _SAME_OPTIMUM = 1e-2
 _NEAR_TIE = 2.0
 _FINALISTS = 3
+_REARRANGEMENTS = 4
 _SEARCH_ROWS = 50_000
-_FEWEST_OBSERVATIONS = 2.5
 
 
 @dataclass(frozen=True)
@@ -118,12 +118,9 @@ def _best_of(likelihood: Objective, starts: list[Floats], options: Options) -> O
         return Optimum(finish(likelihood, options, runs[0]))
 
     smaller = _on_fewer_subjects(local, options.seed)
-    prune = smaller.panel.n_rows * len(smaller.structure.moves.states) > _SMALL
-    for limit in _ROUNDS if prune else _ROUNDS[-1:]:
-        if limit != _ROUNDS[0] and prune:
-            runs = runs[: max(_FINALISTS, (len(runs) + 1) // 2)]
-        explore = partial(_explore, smaller, options, limit)
-        runs = _ranked(smaller, run_all(explore, runs, "Trying starts", options.executor))
+    runs = _race(smaller, runs, options)
+    if states_are_exchangeable(local) and len(likelihood.structure.moves.states) > 2:
+        runs = _rearranging(smaller, runs, options)
 
     distinct = [run for k, run in enumerate(runs) if not any(_same(run, r) for r in runs[:k])]
     exact = em.em_obstacle(likelihood.local) is None and smaller is likelihood
@@ -140,6 +137,31 @@ def _best_of(likelihood: Objective, starts: list[Floats], options: Options) -> O
         run for run in rivals if run.converged and not degenerate_states(likelihood, run.values)
     ]
     return Optimum(best, len(starts), reached, tuple(rivals))
+
+
+def _race(likelihood: Likelihood, runs: list[Run], options: Options) -> list[Run]:
+    """The runs that survive every round, best first."""
+    prune = likelihood.panel.n_rows * len(likelihood.structure.moves.states) > _SMALL
+    for limit in _ROUNDS if prune else _ROUNDS[-1:]:
+        if limit != _ROUNDS[0] and prune:
+            runs = runs[: max(_FINALISTS, (len(runs) + 1) // 2)]
+        explore = partial(_explore, likelihood, options, limit)
+        runs = _ranked(likelihood, run_all(explore, runs, "Trying starts", options.executor))
+    return runs
+
+
+def _rearranging(likelihood: Likelihood, runs: list[Run], options: Options) -> list[Run]:
+    """Until several runs agree on the best optimum, try to better it by moving one state."""
+    starts, size = Starts(likelihood, options.seed), len(likelihood.structure.moves.states)
+    for _ in range(_REARRANGEMENTS):
+        best = runs[0]
+        if sum(_same(run, best) for run in runs) >= _FINALISTS:
+            break
+        others = [Run(start) for start in starts.rearranged(best.values, min(size, 8))]
+        runs = _ranked(likelihood, runs + _race(likelihood, others, options))
+        if runs[0].height - best.height < 10 * _SAME_OPTIMUM:
+            break
+    return runs
 
 
 def _same(first: Run, second: Run) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from sojourn._typing import Bools, Floats, Ints
 from sojourn.data.grid import first_rows
+from sojourn.fitting import clusters
 from sojourn.likelihood.likelihood import Likelihood
 from sojourn.structure.structure import INITIAL, MOVES, Structure
 
@@ -67,10 +68,13 @@ class Starts:
         if lacks_values(structure):
             return [self._completed(given, self._guess(k)) for k in range(count)]
         uniform = np.where(np.isnan(given), 1.0, given)
-        # Further starts were asked for, so they must be free to differ from the given values.
-        only_fixed = np.where(structure.fixed, given, np.nan)
-        others = [self._completed(only_fixed, self._guess(k)) for k in range(count - 1)]
+        others = [self._completed(self._kept, self._guess(k)) for k in range(count - 1)]
         return [self._completed(given, uniform), *others]
+
+    @cached_property
+    def _kept(self) -> Floats:
+        """The values that even a start far from the given ones must keep; NaN for the rest."""
+        return np.where(self.structure.fixed, self.structure.values, np.nan)
 
     def _completed(self, given: Floats, guess: Floats) -> Floats:
         missing = np.isnan(given)
@@ -120,7 +124,7 @@ class Starts:
                 usable = self.likelihood.facts.usable.get(outcome)
                 if usable is not None:
                     features = np.where(usable[self.sample, None], features, np.nan)
-                columns += [_standardised(feature) for feature in features.T]
+                columns += [clusters.standardised(feature) for feature in features.T]
         return np.column_stack(columns or [np.zeros(len(self.sample))])
 
     def _guess(self, number: int) -> Floats:
@@ -150,12 +154,9 @@ class Starts:
             weights = np.where(members.sum(axis=0) > 2, members, self._allowed).astype(float)
             for outcome, columns, own in self.likelihood.outcomes:
                 values[own] = outcome.start(columns, self.sample, weights[:, outcome.states])
-            values = np.maximum(values, np.where(self._floors > 0, 4 * self._floors, -np.inf))
+            floors = self.likelihood.floors
+            np.maximum(values, 4 * floors, out=values, where=floors > 0)
         return values
-
-    @cached_property
-    def _floors(self) -> Floats:
-        return self.likelihood.floors
 
     def _crude_moves(self, labels: Ints, values: Floats) -> Floats:
         size, likelihood = self.size, self.likelihood
@@ -246,63 +247,55 @@ class Starts:
             points = np.hstack([points / 4, np.sqrt(np.abs(points))])
         discrete = all(outcome.discrete for outcome, _, _ in self.likelihood.outcomes)
         window = (1, 3, 1, 5, 3, 9)[variant % 6] + 2 * (discrete and features.shape[1] > 1)
-        points = _running_mean(points, window)[seen]
+        points = clusters.running_mean(points, window)[seen]
         labels = np.full(len(features), -1)
         if len(points):
-            level = points @ _main_direction(points)
+            level = points @ clusters.main_direction(points)
             seeds = (
-                _quantile_seeds(level, count) if variant < 2 else self._spread_seeds(points, count)
+                clusters.quantile_seeds(level, count)
+                if variant < 2
+                else clusters.spread_seeds(points, count, self.rng)
             )
-            labels[seen] = _k_means(
+            labels[seen] = clusters.k_means(
                 points, points[seeds[np.argsort(level[seeds])]], 4 if variant < 2 else 2
             )
         return labels
 
-    def _spread_seeds(self, points: Floats, count: int) -> Ints:
-        """Each seed is drawn in proportion to its squared distance from those before."""
-        seeds, distances = [], np.full(len(points), 1e30)
-        for share in self.rng.random(count):
-            cumulative = distances.cumsum()
-            seeds.append(min(int(cumulative.searchsorted(share * cumulative[-1])), len(points) - 1))
-            distances = np.minimum(distances, ((points - points[seeds[-1]]) ** 2).sum(axis=1))
-        return np.array(seeds)
+    def rearranged(self, values: Floats, count: int) -> list[Floats]:
+        """Starts that free a state of a fitted model, and use it to split another.
 
-
-def _standardised(feature: Floats) -> Floats:
-    seen = np.sort(feature[~np.isnan(feature)])
-    if not len(seen):
-        return feature
-    low, high = seen[len(seen) // 50], seen[-1 - len(seen) // 50]
-    if high > low:
-        feature = feature.clip(2 * low - high, 2 * high - low)
-    centred = feature - np.nanmean(feature)
-    standardised: Floats = centred / (np.nanstd(centred) or 1.0)
-    return standardised
-
-
-def _running_mean(points: Floats, window: int) -> Floats:
-    if window == 1:
-        return points
-    totals: Floats = np.pad(points, ((window // 2 + 1, window // 2), (0, 0))).cumsum(axis=0)
-    return (totals[window:] - totals[:-window]) / window
-
-
-def _main_direction(points: Floats) -> Floats:
-    if points.shape[1] == 1:
-        return np.ones(1)
-    centred = points - points.mean(axis=0)
-    direction: Floats = np.linalg.eigh(centred.T @ centred)[1][:, -1]
-    return -direction if direction[0] < 0 else direction
-
-
-def _quantile_seeds(level: Floats, count: int) -> Ints:
-    return np.argsort(level)[(2 * np.arange(count) + 1) * len(level) // (2 * count)]
-
-
-def _k_means(points: Floats, centres: Floats, iterations: int) -> Ints:
-    for remaining in reversed(range(iterations)):
-        labels: Ints = (centres @ points.T - (centres**2).sum(axis=1)[:, None] / 2).argmax(axis=0)
-        if remaining:
-            members = (labels == np.arange(len(centres))[:, None]).astype(float)
-            centres = (members @ points + centres) / (members.sum(axis=1)[:, None] + 1)
-    return labels
+        That mends the usual poor optimum: two states where one would do, and one for two.
+        """
+        states, points = self._clustered, np.nan_to_num(self._features)
+        labels = self.likelihood.decode(values, "viterbi")[self.sample]
+        members = labels == states[:, None]
+        sizes = members.sum(axis=1)
+        centres = members @ points / np.maximum(sizes, 1)[:, None]
+        distances = ((centres[:, None] - centres) ** 2).sum(axis=2) + np.diag(
+            np.full(len(states), np.inf)
+        )
+        # What merging with its nearest neighbour would add to a state's scatter.
+        loss = (distances.min(axis=1) + 1e-9) * sizes * sizes[distances.argmin(axis=1)]
+        loss /= np.maximum(sizes + sizes[distances.argmin(axis=1)], 1)
+        smooth = clusters.running_mean(points, 3)
+        scatter = np.array(
+            [smooth[own].var(axis=0).sum() * own.sum() if own.any() else 0 for own in members]
+        )
+        choices = [
+            (freed, split)
+            for _, freed, split in sorted(
+                (a + b + a * b, freed, split)
+                for a, freed in enumerate(np.argsort(loss))
+                for b, split in enumerate(np.argsort(-scatter))
+                if freed != split and sizes[split] > 5
+            )
+        ]
+        starts = []
+        for freed, split in choices[:count]:
+            moved = labels.copy()
+            moved[members[freed]] = states[distances[freed].argmin()]
+            rows = np.flatnonzero(moved == states[split])
+            level = smooth[rows] @ clusters.main_direction(smooth[rows])
+            moved[rows[level > level.mean()]] = states[freed]
+            starts.append(self._completed(self._kept, self.from_labels(moved)))
+        return starts
