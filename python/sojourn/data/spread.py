@@ -20,7 +20,7 @@ class Spread(NamedTuple):
     high: Floats
     mean: Floats
     scatter: Floats
-    """The sums of products of the centred columns, each divided by its range lest they underflow."""
+    """Sums of products of the centred columns, each divided by its range lest they underflow."""
 
     @classmethod
     def of(cls, matrix: Floats, used: Bools | None = None) -> Spread:
