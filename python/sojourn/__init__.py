@@ -18,6 +18,7 @@ from sojourn.emissions.counts import Binomial, NegativeBinomial, Poisson
 from sojourn.emissions.family import Family
 from sojourn.emissions.multivariate import MultivariateNormal
 from sojourn.errors import DataError, FitWarning, ModelError
+from sojourn.files.saved import load
 from sojourn.files.tables import read_table, write_table
 from sojourn.markov.published import generator_from_counts, generator_from_matrix
 from sojourn.models.chains import CTMC, DTMC
@@ -62,6 +63,7 @@ __all__ = [
     "generator_from_counts",
     "generator_from_matrix",
     "likelihood_ratio_test",
+    "load",
     "progressive",
     "read_table",
     "set_threads",

@@ -6,6 +6,8 @@ STATES = 500
 SEMI_MARKOV_STATES = 64
 SYMBOLS = 10_000
 FACTOR_LEVELS = 1_000
+FORMULA_TERMS = 5_000
+"""Products that a formula expands to, before equal ones are merged."""
 PARAMETERS = 50_000
 CURVATURE_PARAMETERS = 3_000
 """Free parameters for BFGS and for standard errors, which need a square matrix."""

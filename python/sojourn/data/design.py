@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sojourn import limits
 from sojourn._typing import Bools, Covariates, Floats, Ints, Label
 from sojourn.data import terms
-from sojourn.data.formula import expressions, plain_terms, unsafe_part
+from sojourn.data.formula import expressions, most_columns, plain_terms, unsafe_part
 from sojourn.data.panel import Panel
 from sojourn.data.rows import Rows
 from sojourn.data.table import Table
@@ -213,8 +214,15 @@ class Design:
         if part is not None:
             raise ModelError(
                 f"The formula {self.formula!r} cannot be {action}, because {part} is not a column, "
-                "a plain constant, arithmetic or a known transform, and a file must not run code. "
+                "a plain constant, arithmetic or a known transform of a plainly written size up to "
+                f"{limits.FACTOR_LEVELS:,}, and a file must not run code. "
                 "Compute that term as a column of the data."
+            )
+        width = most_columns(self.formula, {**terms.from_json(self._state)[1], **self.levels})
+        if width > limits.PARAMETERS:
+            raise ModelError(
+                f"The formula {self.formula!r} cannot be {action}, because it may make more than "
+                f"{limits.PARAMETERS:,} columns."
             )
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 import builtins
+import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sized
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from sojourn import limits
 from sojourn.errors import ModelError
 
 if TYPE_CHECKING:
@@ -27,6 +29,8 @@ _FUNCTIONS = frozenset(
     np.maximum np.minimum np.power np.sign np.sin np.sqrt np.square np.tanh np.where
     """.split()  # noqa: SIM905
 )
+_BASES = {"poly": [1], "bs": [1, 3], "cc": [1], "cr": [1], "cs": [1]}
+"""The transforms that make any number of columns, and the places of `df` and `degree`."""
 _CONSTANTS = {"np.pi", "np.e"}
 _SYNTAX = (
     *(ast.Expression, ast.List, ast.Tuple, ast.Compare, ast.UnaryOp),
@@ -49,8 +53,10 @@ def parse(formula: str) -> SimpleFormula:
     """The terms of a formula. Nothing in it is evaluated."""
     from formulaic import Formula, SimpleFormula
     from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
 
     try:
+        _count_terms(DefaultFormulaParser().get_ast(formula))
         terms = Formula(formula)
     except (FormulaicError, SyntaxError, ValueError, LookupError, RecursionError) as error:
         reason = str(error).partition("\n")[0]
@@ -62,6 +68,25 @@ def parse(formula: str) -> SimpleFormula:
             f"The formula {formula!r} cannot remove the intercept: it is the baseline."
         )
     return terms
+
+
+def _count_terms(node: Any) -> int:
+    """At most how many terms a formula's tree expands to. Too many are refused."""
+    if not hasattr(node, "operator"):
+        return 1
+    counts = [*map(_count_terms, node.args)]
+    match node.operator.symbol, counts:
+        case ":", [left, right]:
+            count = left * right
+        case "*", [left, right]:
+            count = left + right + left * right
+        case "**" | "^", [base, _]:
+            count = max(base, 2) ** min(int(str(node.args[1])), 64)
+        case _:
+            count = sum(counts)
+    if count > limits.FORMULA_TERMS:
+        raise ModelError(f"it expands to more than {limits.FORMULA_TERMS:,} terms.")
+    return int(count)
 
 
 @dataclass(frozen=True)
@@ -94,6 +119,17 @@ class Expression:
                 return self._column(first)
         return None
 
+    def most_columns(self, levels: Mapping[str, Sized]) -> int:
+        """A bound on its width, if it is safe. `levels` are by column and by expression."""
+        most = len(levels.get(self.text, ()))
+        for node in ast.walk(self.tree):
+            most = max(most, len(levels.get(self._column(node) or "", ())))
+            if isinstance(node, ast.List | ast.Tuple):
+                most += len(node.elts)
+        calls = (node for node in ast.walk(self.tree) if isinstance(node, ast.Call))
+        sizes = [sum(ast.literal_eval(size) or 0 for size in _sizes(call)) for call in calls]
+        return max(most, 1) * math.prod(filter(None, sizes))
+
     def unsafe_part(self, variables: Collection[str]) -> str | None:
         """The first piece that is not a column, a constant, arithmetic or a known transform."""
         pending: list[ast.AST] = [self.tree]
@@ -110,7 +146,7 @@ class Expression:
     def _is_allowed(self, node: ast.AST, variables: Collection[str]) -> bool:
         match node:
             case ast.Call(func=function):
-                return ast.unparse(function) in _FUNCTIONS
+                return ast.unparse(function) in _FUNCTIONS and all(map(_is_small, _sizes(node)))
             case ast.Attribute():
                 return ast.unparse(node) in _CONSTANTS | _FUNCTIONS
             case ast.Name(name):
@@ -145,6 +181,28 @@ class Expression:
             case ast.Call(func=ast.Name("Q"), args=[ast.Constant(str(name))]):
                 return name
         return None
+
+
+def _sizes(call: ast.Call) -> list[ast.expr]:
+    """The arguments that set the number of columns of a basis."""
+    places = _BASES.get(ast.unparse(call.func), [])
+    named = [word.value for word in call.keywords if places and word.arg in ("df", "degree")]
+    return [call.args[place] for place in places if place < len(call.args)] + named
+
+
+def _is_small(size: ast.expr) -> bool:
+    match size:
+        case ast.Constant(int() | None as value):
+            return (value or 0) <= limits.FACTOR_LEVELS
+    return False
+
+
+def most_columns(formula: str, levels: Mapping[str, Sized]) -> int:
+    """A bound on the columns that a safe formula makes, found without making them."""
+    if (names := plain_terms(formula)) is not None:
+        return sum(len(levels.get(name, ())) or 1 for name in names)
+    widths = {part.text: part.most_columns(levels) for part in expressions(formula)}
+    return sum(math.prod(widths.get(f.expr, 1) for f in term.factors) for term in parse(formula))
 
 
 def expressions(formula: str) -> list[Expression]:

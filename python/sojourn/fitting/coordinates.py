@@ -9,6 +9,7 @@ no result depends on the units, or the origin, of time, covariates or outcomes.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -98,6 +99,8 @@ class Coordinates:
         Parameters to hold, besides the fixed ones.
     floors
         Values that positive parameters stay above.
+    basis
+        That of earlier coordinates, which are then restored without `moments`.
     """
 
     def __init__(
@@ -107,6 +110,7 @@ class Coordinates:
         moments: Mapping[int, Floats],
         held: Bools | None = None,
         floors: Floats | None = None,
+        basis: Floats | None = None,
     ) -> None:
         self.structure, self._start, self.moments = structure, values, moments
         self.held = structure.fixed if held is None else structure.fixed | held
@@ -120,11 +124,10 @@ class Coordinates:
         self._positive = np.flatnonzero(structure.on_scale["log"] & ~self.held)
         self._bounded = np.flatnonzero(bounded)
         self._correlations = np.flatnonzero(structure.on_scale["correlation"] & ~self.held)
-        self._cells, self._coefficients, self._sources = self._quadratic_pattern()
 
         self.units = structure.units(values)
         self.origin = self._unbounded(values)
-        self.basis = inverse_root(self._quadratic(self.units**-2))
+        self.basis = inverse_root(self._quadratic(self.units**-2)) if basis is None else basis
         """Columns: the change on the parameters' own scales along each coordinate."""
 
     def _collect(self, by_parameter: Floats) -> Floats:
@@ -192,6 +195,7 @@ class Coordinates:
         rows = [self._collect(self.own_scale_gradient(values, row)) for row in np.eye(len(values))]
         return np.reshape(rows, (len(values), self.size)) @ self.basis
 
+    @cached_property
     def _quadratic_pattern(self) -> tuple[Ints, Floats, Ints]:
         """`_quadratic` adds each coefficient, times the weight of its source, to its cell."""
         width, parameters = self.size + 1, self.structure.parameters
@@ -213,8 +217,8 @@ class Coordinates:
         return np.concatenate(cells), np.concatenate(coefficients), np.concatenate(sources)
 
     def _quadratic(self, weights: Floats) -> Floats:
-        width = self.size + 1
-        flat = totals_by(self._cells, self._coefficients * weights[self._sources], width * width)
+        width, (cells, coefficients, sources) = self.size + 1, self._quadratic_pattern
+        flat = totals_by(cells, coefficients * weights[sources], width * width)
         return flat.reshape(width, width)[:-1, :-1]
 
     def information(self, by_parameter: Floats) -> Floats:
@@ -237,7 +241,9 @@ class Coordinates:
     def resolvable(self, directions: Floats) -> Floats:
         """For each column, a step along it that rounding of the parameters cannot spoil."""
         changes = np.abs(self.basis @ directions)
-        blur = np.spacing(np.abs(self.origin))[:, None] / np.abs(self.basis).max(axis=1)[:, None]
+        blur = (np.spacing(np.abs(self.origin)) / np.abs(self.basis).max(axis=1, initial=0))[
+            :, None
+        ]
         lengths = np.maximum(np.linalg.norm(directions, axis=0), 1e-300)
         steps: Floats = 1e4 * (blur * (changes > 0)).max(axis=0, initial=0.0) / lengths
         return steps

@@ -205,7 +205,9 @@ class Model(Quantities):
         array([[0.6 , 0.4 ],
                [0.33, 0.67]])
         """
-        from sojourn.results.fit import Fit  # A fit holds a model, so it is the later module.
+        # A fit holds a model, so these are the later modules.
+        from sojourn.results.findings import Computed
+        from sojourn.results.fit import Fit
 
         limits = {"max_iter": max_iter, "tol": tol}
         chosen: dict[str, Any] = {
@@ -214,7 +216,7 @@ class Model(Quantities):
         options = Options(method, n_starts, seed=seed, executor=executor, **chosen)
         likelihood = self.bound(data)[0]
         sandwich = Fit.wants_sandwich(covariance, likelihood.record)
-        return Fit(self, likelihood, maximise(likelihood, options), options, sandwich)
+        return Fit(Computed(self, likelihood, maximise(likelihood, options), options, sandwich))
 
     def _complete(self, data: Any, decoding: bool = False) -> tuple[Likelihood, Floats]:
         likelihood, values = self.bound(data, decoding)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from numpy.typing import ArrayLike
@@ -11,7 +10,6 @@ from sojourn._typing import Floats
 from sojourn.checks.one_step import OneStep
 from sojourn.checks.prevalence import prevalence
 from sojourn.checks.residuals import residuals
-from sojourn.errors import DataError
 from sojourn.likelihood.likelihood import Likelihood
 from sojourn.randomness import Seed, generator
 
@@ -27,18 +25,7 @@ class Checked:
     def _on(self, data: Any) -> tuple[Likelihood, Floats]:
         """The likelihood of the fitted data, and the estimates."""
         fit = cast("Fit", self)
-        likelihood, values = fit.model.bound(fit.data if data is None else data)
-        if data is not None:
-            # The fingerprint leaves out covariates, which the log-likelihood does not.
-            same = likelihood.fingerprint() == fit.fingerprint and math.isclose(
-                likelihood.loglik(values) * likelihood.weight_unit, fit.loglik, abs_tol=1e-6
-            )
-            if not same:
-                raise DataError(
-                    "data= is not the panel that was fitted. Build it from the same table, with "
-                    "the same options."
-                )
-        return likelihood, values
+        return fit.model.bound(fit.fitted_data(data))
 
     def _one_step(self, data: Any) -> OneStep:
         likelihood, values = self._on(data)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,26 +13,26 @@ import numpy as np
 from sojourn._typing import Covariates, Floats, Scale
 from sojourn.data.panel import Panel
 from sojourn.errors import DataError, FitWarning, ModelError, listed, unknown
+from sojourn.files.atomic import PathLike
 from sojourn.fitting.coordinates import count_free
-from sojourn.fitting.search import Optimum, Options, degenerate_states
-from sojourn.likelihood.objective import Objective
-from sojourn.likelihood.record import DataRecord
+from sojourn.likelihood.record import DataRecord, Looks
 from sojourn.models.model import Model
 from sojourn.results import diagnosis
 from sojourn.results.checked import Checked
 from sojourn.results.estimate import Axes, Estimate, wald_limits
+from sojourn.results.findings import Computed, Findings
 from sojourn.results.generators import estimate_generator, inspection_rate
 from sojourn.results.intervals import normal_interval
 from sojourn.results.predictions import EstimatedPredictions
 from sojourn.results.summary import Summary, summarise
-from sojourn.results.uncertainty import Uncertainty, measure
+from sojourn.results.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 class Fit(EstimatedPredictions, Checked):
-    """The result of `model.fit`.
+    """The result of `model.fit`, or of `sojourn.load`.
 
     Each quantity of a model, such as `transition_matrix` or `mttf`, is also a method here, and
     returns an `Estimate`. The covariance is computed when it is first needed.
@@ -54,23 +53,13 @@ class Fit(EstimatedPredictions, Checked):
     {'estimate': 0.4, 'se': 0.219, 'lower': 0.1, 'upper': 0.8}
     """
 
-    def __init__(
-        self,
-        model: Model,
-        likelihood: Objective,
-        optimum: Optimum,
-        options: Options,
-        sandwich: bool,
-    ) -> None:
-        self._given, self._likelihood, self._optimum = model, likelihood, optimum
-        self._options, self.sandwich = (
-            replace(options, executor=None) if options.executor else options,
-            sandwich,
+    def __init__(self, findings: Findings) -> None:
+        self.findings, self._values = findings, findings.values
+        self._options, self.sandwich, self.converged, self.n_iter, self.n_starts, self.n_reached = (
+            findings.search
         )
-        self._values, _, self.n_iter, self.converged = optimum.run
-        self.n_starts, self.n_reached = optimum.n_starts, optimum.n_reached
-        if options.tol > 0:
-            for note in self._urgent_notes:
+        if self._options.tol > 0 and isinstance(findings, Computed):
+            for note in findings.urgent_notes:
                 warnings.warn(note, FitWarning, stacklevel=3)
 
     @staticmethod
@@ -82,49 +71,52 @@ class Fit(EstimatedPredictions, Checked):
             raise ModelError("Sandwich standard errors need many subjects, but there is one.")
         return sandwich
 
-    @cached_property
+    @property
     def model(self) -> Model:
         """The model at the estimates."""
-        structure = self._likelihood.structure
-        if structure.initial.parameters:
-            initial = replace(structure.initial, learnt_from=math.ceil(self._likelihood.n_subjects))
-            structure = replace(structure, initial=initial)
-        return self._given.at(structure, self._values)
+        return self.findings.model
 
     def _model_at(self, values: Floats) -> Model:
         return self.model.at(self.model.resolved()[0], values)
 
     @property
     def data(self) -> Panel:
-        """The panel that was fitted, without subjects of weight 0."""
-        if self._likelihood.local is not self._likelihood:
-            raise DataError(
-                "This needs the fitted rows in memory, but they lie on a Dask cluster. Make a "
-                "Panel of some subjects from frame[...].compute(), and use that with fit.model."
-            )
-        return self._likelihood.local.panel
+        """The panel that was fitted, without subjects of weight 0. A loaded fit has none."""
+        return self.findings.panel
 
-    @cached_property
+    def fitted_data(self, data: Any = None) -> Panel:
+        """The fit's own panel, or `data` if they are the very rows that were fitted."""
+        if data is None:
+            return self.data
+        likelihood, values = self.model.bound(data)
+        # The fingerprint leaves out covariates, which the log-likelihood does not.
+        if likelihood.fingerprint() != self.fingerprint or not math.isclose(
+            likelihood.loglik(values) * likelihood.weight_unit, self.loglik, abs_tol=1e-6
+        ):
+            raise DataError(
+                "data= is not the panel that was fitted. Build it from the same table, with the "
+                "same options."
+            )
+        return likelihood.panel
+
+    @property
     def loglik(self) -> float:
-        known, likelihood = self._optimum.run.loglik, self._likelihood
-        return (
-            likelihood.loglik(self._values) if known is None else known
-        ) * likelihood.weight_unit
+        return self.findings.loglik
 
     @cached_property
     def n_params(self) -> int:
         """The number of free parameters."""
-        return count_free(self._likelihood.structure, self._values)
+        return count_free(self.model.resolved()[0], self._values)
 
-    @cached_property
+    @property
     def record(self) -> DataRecord:
         """The size of the data that were fitted."""
-        return self._likelihood.record
+        return self.findings.record
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
         """A hash of the rows that were fitted, by which tests refuse fits of different data."""
-        return self._likelihood.fingerprint()
+        return self.findings.fingerprint
 
     @property
     def aic(self) -> float:
@@ -144,12 +136,11 @@ class Fit(EstimatedPredictions, Checked):
     @property
     def rivals(self) -> list[tuple[float, Model]]:
         """Other optima that are within 2 of the best log-likelihood, as (log-likelihood, model)."""
-        unit = self._likelihood.weight_unit
-        return [(run.height * unit, self._model_at(run.values)) for run in self._optimum.rivals]
+        return [(loglik, self._model_at(values)) for loglik, values in self.findings.rivals]
 
-    @cached_property
+    @property
     def _uncertainty(self) -> Uncertainty:
-        return measure(self._likelihood, self._values, self.sandwich, self._optimum.closed_form)
+        return self.findings.uncertainty
 
     @cached_property
     def _shown(self) -> list[int]:
@@ -228,6 +219,7 @@ class Fit(EstimatedPredictions, Checked):
         poisson_span: Any = None,
         covariates: Covariates | None = None,
         since: float = 0.0,
+        data: Any = None,
         **options: Any,
     ) -> Estimate:
         """The matrix of rates. `options` are those of `estimate`.
@@ -241,6 +233,8 @@ class Fit(EstimatedPredictions, Checked):
             the kind of interval; to name both, give that as `interval=`.
         poisson_span
             For a `DTMC`: the looks came at Poisson times over this span, as for a `Panel`.
+        data
+            The fitted data, which a loaded fit needs for `poisson_span`.
 
         Examples
         --------
@@ -249,9 +243,11 @@ class Fit(EstimatedPredictions, Checked):
         array([[-3. ,  3. ],
                [ 2.5, -2.5]])
         """
-        return estimate_generator(self, method, poisson_span, covariates, since, options)
+        return estimate_generator(self, method, poisson_span, covariates, since, data, options)
 
-    def inspection_rate(self, poisson_span: Any = None, level: float = 0.95) -> Estimate:
+    def inspection_rate(
+        self, poisson_span: Any = None, level: float = 0.95, *, data: Any = None
+    ) -> Estimate:
         """The rate of the looks, taken as a Poisson process, over their recorded or given span.
 
         Examples
@@ -259,8 +255,11 @@ class Fit(EstimatedPredictions, Checked):
         >>> sj.DTMC(2).fit([0, 0, 1, 1, 1, 0, 0, 0, 1]).inspection_rate(poisson_span=4).value
         2.0
         """
-        panel = self.data if poisson_span is None else self.data.with_poisson_span(poisson_span)
-        return inspection_rate(panel, level)
+        if poisson_span is None and data is None:
+            return inspection_rate(self.findings.looks, level)
+        panel = self.fitted_data(data)
+        panel = panel if poisson_span is None else panel.with_poisson_span(poisson_span)
+        return inspection_rate(Looks.of(panel), level)
 
     def hazard_ratios(self, level: float = 0.95) -> Estimate:
         """The factor by which a unit of each covariate multiplies each rate.
@@ -278,37 +277,10 @@ class Fit(EstimatedPredictions, Checked):
         axes = {"parameter": self._names[places]}
         return Estimate(ratio, se, lower, upper, level, "hazard ratio", axes, self._caveats)
 
-    @cached_property
-    def _urgent_notes(self) -> list[str]:
-        notes = []
-        if not self.converged:
-            stopped = self.n_iter >= self._options.max_iter
-            notes.append(
-                f"The fit did not converge in {self.n_iter} iterations. Raise max_iter, or "
-                "continue with fit.model.fit(data)."
-                if stopped
-                else "The fit did not converge: it stopped at the edge of the values that the "
-                "model allows. Try other starting values, or a simpler model."
-            )
-        if collapsed := degenerate_states(self._likelihood, self._values):
-            labels = self._likelihood.structure.moves.states
-            notes.append(diagnosis.collapse_advice(listed(repr(labels[k]) for k in collapsed)))
-        return notes
-
-    @cached_property
+    @property
     def diagnosis(self) -> tuple[str, ...]:
         """What should temper trust in this fit, and what to change. Empty if all is well."""
-        parameters, labels = self.model.resolved()[0].parameters, self.model.states
-        states = {k: labels[p.states[0]] for k, p in enumerate(parameters) if p.states}
-        notes = self._urgent_notes + diagnosis.advice(
-            self._uncertainty.flatness, self._names, states
-        )
-        notes += [
-            f"A different optimum is nearly as good, with log-likelihood {loglik:.3f}; "
-            "see fit.rivals."
-            for loglik, _ in self.rivals
-        ]
-        return tuple(dict.fromkeys(notes))
+        return self.findings.diagnosis
 
     @cached_property
     def _caveats(self) -> tuple[str, ...]:
@@ -322,6 +294,21 @@ class Fit(EstimatedPredictions, Checked):
     def summary(self) -> Summary:
         """The model, the data, the estimates and the diagnosis, as text."""
         return summarise(self)
+
+    def save(self, path: PathLike) -> None:
+        """Write the fit, without its data, as a JSON file that `sojourn.load` reads.
+
+        A model that holds your own function or family is refused, since a file must not hold code.
+
+        Examples
+        --------
+        >>> sj.DTMC(2).fit([0, 0, 1, 1, 1, 0, 0, 0, 1]).save("fit.json")
+        >>> sj.load("fit.json")
+        Fit(DTMC(states 0, 1), loglik=-5.2746, converged)
+        """
+        from sojourn.files.saved import write_saved  # It makes fits, so it is the later module.
+
+        write_saved(self, path)
 
     def estimate(
         self,

@@ -9,7 +9,8 @@ import numpy as np
 
 from sojourn._typing import Covariates, Floats
 from sojourn.data.panel import Panel
-from sojourn.errors import ModelError, unknown
+from sojourn.errors import DataError, ModelError, unknown
+from sojourn.likelihood.record import Looks
 from sojourn.markov import embedding
 from sojourn.markov.elimination import off_diagonal, with_row_sums
 from sojourn.models.model import Model
@@ -25,16 +26,11 @@ _POISSON = {"resolvent": embedding.resolvent, "uniformized": embedding.uniformiz
 _INTERVALS = ("delta", "simulation")
 
 
-def inspection_rate(panel: Panel, level: float) -> Estimate:
-    """N/T, for the N gaps between looks that filled a total time T."""
-    spans = panel.poisson_span
-    if spans is None:
-        spans = np.add.reduceat(panel.gaps, panel.offsets[:-1])
-    rate = np.average(np.diff(panel.offsets) - 1, weights=panel.weights) / np.average(
-        spans, weights=panel.weights
-    )
-    se = rate / np.sqrt(_effective_gaps(panel))
-    return Estimate.from_se(rate, se, scale="log", level=level, name="inspection rate")
+def inspection_rate(looks: Looks, level: float = 0.95) -> Estimate:
+    if not looks.rate:
+        raise DataError("The rate of looks needs time to pass between them, and a Panel in memory.")
+    se = looks.rate / np.sqrt(looks.effective_gaps)
+    return Estimate.from_se(looks.rate, se, scale="log", level=level, name="inspection rate")
 
 
 def estimate_generator(
@@ -43,6 +39,7 @@ def estimate_generator(
     poisson_span: Any,
     covariates: Covariates | None,
     since: float,
+    data: Any,
     options: dict[str, Any],
 ) -> Estimate:
     """What `Fit.generator` gives."""
@@ -52,6 +49,7 @@ def estimate_generator(
         options["method"] = options.pop("interval")
     if method not in (None, *_REGULAR, *_POISSON):
         raise ModelError(unknown("method", method, [*_REGULAR, *_POISSON, *_INTERVALS]))
+    panel = None if data is None and poisson_span is None else fit.fitted_data(data)
     step, given = fit.model.resolved()[0].moves.step, {"covariates": covariates, "since": since}
     if step is None:
         if poisson_span is not None or method is not None:
@@ -61,8 +59,10 @@ def estimate_generator(
             )
         return fit._estimate_target(fit._target("generator", **given), **options)
 
-    panel = fit.data if poisson_span is None else _with_span(fit.data, poisson_span, step)
-    rate = panel.poisson_rate
+    if panel is not None and poisson_span is not None:
+        panel = _with_span(panel, poisson_span, step)
+    looks = fit.findings.looks if panel is None else Looks.of(panel)
+    rate = inspection_rate(looks).value if looks.poisson else None
     formulas = _REGULAR if rate is None else _POISSON
     method = method or next(iter(formulas))
     if method not in formulas:
@@ -77,7 +77,7 @@ def estimate_generator(
     if not embedding.is_generator(closed_form(fit.model)):
         if rate is None:
             return fit._estimate_target(target, **options)  # The model explains why there is none.
-        best = _refit_in_continuous_time(fit, panel, rate)
+        best = _refit_in_continuous_time(fit, fit.data if panel is None else panel, rate)
         estimate = best._estimate_target(best._target("generator", **given), **options)
         note = "The resolvent has a negative rate; this is the most likely valid generator."
         return replace(estimate, notes=(note, *estimate.notes))
@@ -92,7 +92,7 @@ def estimate_generator(
     # The error in N/T scales every rate. It adds to the error in Q if the looks make the jumps.
     # If they are independent of the chain, long gaps lower N/T but show more changes.
     sign = 1.0 if method == "uniformized" else -1.0
-    variance = estimate.se**2 + sign * estimate.value**2 / _effective_gaps(panel)
+    variance = estimate.se**2 + sign * estimate.value**2 / looks.effective_gaps
     return Estimate.from_se(
         estimate.value,
         np.sqrt(np.maximum(variance, 0.0)),
@@ -102,14 +102,6 @@ def estimate_generator(
         axes=estimate.axes,
         notes=estimate.notes,
     )
-
-
-def _effective_gaps(panel: Panel) -> float:
-    """The number of gaps between looks, less what unequal sampling weights cost."""
-    gaps = np.diff(panel.offsets) - 1.0
-    weights = np.ones(len(gaps)) if panel.weights is None else panel.weights
-    counts = np.ones(len(gaps)) if panel.counts is None else panel.counts
-    return float((gaps @ weights) ** 2 / (gaps @ (weights**2 / counts)))
 
 
 def _with_span(panel: Panel, span: Any, step: float) -> Panel:

@@ -14,7 +14,7 @@ from sojourn.fitting.coordinates import Coordinates, inverse_root
 from sojourn.fitting.search import degenerate_states
 from sojourn.likelihood.objective import Difference, Objective
 from sojourn.results.diagnosis import Flatness, classify
-from sojourn.structure.structure import MOVES
+from sojourn.structure.structure import MOVES, Structure
 from sojourn.tasks import progress
 
 _FLAT = 1e-2
@@ -71,11 +71,19 @@ def _derivatives(
     return [difference.slope(f) for difference in progress(differences, "Errors", len(differences))]
 
 
+def _n_free(structure: Structure) -> int:
+    return int((~structure.fixed).sum()) - len(structure.laws)
+
+
+def is_measurable(structure: Structure) -> bool:
+    return _n_free(structure) <= limits.CURVATURE_PARAMETERS
+
+
 def measure(likelihood: Objective, values: Floats, sandwich: bool, complete: bool) -> Uncertainty:
     """From the observed information, which is that of `complete` data if nothing was hidden."""
     structure = likelihood.structure
     collapsed = _collapsed_parameters(likelihood, values)
-    size = int((~structure.fixed).sum()) - len(structure.laws)
+    size = _n_free(structure)
     limits.require_within(size, limits.CURVATURE_PARAMETERS, "free parameters for standard errors")
     space = Coordinates(structure, values, likelihood.moments, collapsed)
     centre = space.values(np.zeros(space.size))
@@ -102,7 +110,8 @@ def measure(likelihood: Objective, values: Floats, sandwich: bool, complete: boo
     flatness = classify(
         likelihood, space, centre, score.information, directions[:, flat], collapsed
     )
-    return Uncertainty(space, axes, flatness)
+    # Laid out as a loaded fit has them, so that the two round alike.
+    return Uncertainty(space, np.asfortranarray(axes), flatness)
 
 
 def _collapsed_parameters(likelihood: Objective, values: Floats) -> Bools:

@@ -1,0 +1,157 @@
+"""All that a fit takes from its data: computed when first needed, or read from a file."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+from sojourn._typing import Floats
+from sojourn.data.panel import Panel
+from sojourn.errors import DataError, ModelError, listed
+from sojourn.fitting.search import Optimum, Options, degenerate_states
+from sojourn.likelihood.objective import Objective
+from sojourn.likelihood.record import DataRecord, Looks
+from sojourn.models.model import Model
+from sojourn.results import diagnosis
+from sojourn.results.uncertainty import Uncertainty, measure
+
+
+class Search(NamedTuple):
+    """How a fit was asked for, and how its search went."""
+
+    options: Options
+    sandwich: bool
+    converged: bool
+    n_iter: int
+    n_starts: int
+    n_reached: int
+
+
+class Computed:
+    """Findings that still have their data. Making them costs next to nothing."""
+
+    def __init__(
+        self,
+        given: Model,
+        likelihood: Objective,
+        optimum: Optimum,
+        options: Options,
+        sandwich: bool,
+    ) -> None:
+        self._given, self._likelihood, self._optimum = given, likelihood, optimum
+        self.values, _, n_iter, converged = optimum.run
+        options = replace(options, executor=None) if options.executor else options
+        self.search = Search(
+            options, sandwich, converged, n_iter, optimum.n_starts, optimum.n_reached
+        )
+
+    @cached_property
+    def model(self) -> Model:
+        structure = self._likelihood.structure
+        if structure.initial.parameters:
+            initial = replace(structure.initial, learnt_from=math.ceil(self._likelihood.n_subjects))
+            structure = replace(structure, initial=initial)
+        return self._given.at(structure, self.values)
+
+    @property
+    def panel(self) -> Panel:
+        if self._likelihood.local is not self._likelihood:
+            raise DataError(
+                "This needs the fitted rows in memory, but they lie on a Dask cluster. Make a "
+                "Panel of some subjects from frame[...].compute(), and use that with fit.model."
+            )
+        return self._likelihood.local.panel
+
+    @cached_property
+    def loglik(self) -> float:
+        known, likelihood = self._optimum.run.loglik, self._likelihood
+        return (likelihood.loglik(self.values) if known is None else known) * likelihood.weight_unit
+
+    @cached_property
+    def record(self) -> DataRecord:
+        return self._likelihood.record
+
+    @cached_property
+    def looks(self) -> Looks:
+        local = self._likelihood.local
+        looks = Looks.of(local.panel)
+        return looks if local is self._likelihood else Looks(0.0, 0.0, looks.poisson)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self._likelihood.fingerprint()
+
+    @property
+    def rivals(self) -> list[tuple[float, Floats]]:
+        unit = self._likelihood.weight_unit
+        return [(run.height * unit, run.values) for run in self._optimum.rivals]
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        complete = self._optimum.closed_form
+        return measure(self._likelihood, self.values, self.search.sandwich, complete)
+
+    @cached_property
+    def urgent_notes(self) -> list[str]:
+        """The part of the diagnosis that needs no covariance."""
+        notes, search = [], self.search
+        if not search.converged:
+            notes.append(
+                f"The fit did not converge in {search.n_iter} iterations. Raise max_iter, or "
+                "continue with fit.model.fit(data)."
+                if search.n_iter >= search.options.max_iter
+                else "The fit did not converge: it stopped at the edge of the values that the "
+                "model allows. Try other starting values, or a simpler model."
+            )
+        if collapsed := degenerate_states(self._likelihood, self.values):
+            labels = self._likelihood.structure.moves.states
+            notes.append(diagnosis.collapse_advice(listed(repr(labels[k]) for k in collapsed)))
+        return notes
+
+    @cached_property
+    def diagnosis(self) -> tuple[str, ...]:
+        structure, labels = self._likelihood.structure, self.model.states
+        states = {k: labels[p.states[0]] for k, p in enumerate(structure.parameters) if p.states}
+        notes = self.urgent_notes + diagnosis.advice(
+            self.uncertainty.flatness, list(structure.places), states
+        )
+        notes += [
+            f"A different optimum is nearly as good, with log-likelihood {loglik:.3f}; "
+            "see fit.rivals."
+            for loglik, _ in self.rivals
+        ]
+        return tuple(dict.fromkeys(notes))
+
+
+@dataclass(frozen=True, eq=False)
+class Recorded:
+    """Findings without their data."""
+
+    model: Model
+    values: Floats
+    search: Search
+    loglik: float
+    record: DataRecord
+    looks: Looks
+    fingerprint: str
+    rivals: list[tuple[float, Floats]]
+    diagnosis: tuple[str, ...]
+    measured: Uncertainty | None
+
+    @property
+    def panel(self) -> Panel:
+        raise DataError(
+            "This fit was loaded from a file, which holds no data. Pass the Panel that was "
+            "fitted as data=."
+        )
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        if self.measured is None:
+            raise ModelError("This fit has too many free parameters for standard errors.")
+        return self.measured
+
+
+Findings: TypeAlias = Computed | Recorded
