@@ -28,6 +28,7 @@ from sojourn.models.semi_markov import SemiMarkov
 from sojourn.results.estimate import Estimate
 from sojourn.results.fit import Fit
 from sojourn.results.nested import likelihood_ratio_test
+from sojourn.simulation.paths import Paths
 from sojourn.structure.rates import Rate
 from sojourn.threads import set_threads, set_threads_from_environment
 
@@ -54,6 +55,7 @@ __all__ = [
     "NegativeBinomial",
     "Normal",
     "Panel",
+    "Paths",
     "Poisson",
     "Rate",
     "SemiMarkov",

@@ -155,7 +155,7 @@ class Outcome(ABC):
 
     @abstractmethod
     def draw(
-        self, values: Floats, states: Ints, x: Floats | None, rng: np.random.Generator
+        self, values: Floats, states: Codes, x: Floats | None, rng: np.random.Generator
     ) -> NDArray[Any]:
         """An outcome for each row, [row] or [row, column]. `states` index `self.states`."""
 

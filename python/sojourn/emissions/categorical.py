@@ -18,6 +18,7 @@ from sojourn.emissions.base import Densities, Emission, Outcome, Placement
 from sojourn.emissions.law import FiniteLaw
 from sojourn.errors import ModelError, listed, unknown
 from sojourn.parameters import SUM_TOLERANCE, Parameter, as_number, require_laws
+from sojourn.randomness import core_seed
 from sojourn.states import StateSets, as_labels, position
 
 _MOST_FEATURES = 32
@@ -186,7 +187,7 @@ class CategoricalOutcome(Outcome):
             yield values[first : first + size], effects, reference
             first, first_effect = first + size, first_effect + effects.size
 
-    def probabilities(self, values: Floats, states: Ints, x: Floats | None) -> Floats:
+    def probabilities(self, values: Floats, states: Ints | Codes, x: Floats | None) -> Floats:
         """[row, category]."""
         table: Floats = self.table(values)[states]
         if x is not None:
@@ -240,12 +241,14 @@ class CategoricalOutcome(Outcome):
         return self.table(values) @ np.arange(len(self.categories), dtype=float)
 
     def draw(
-        self, values: Floats, states: Ints, x: Floats | None, rng: np.random.Generator
+        self, values: Floats, states: Codes, x: Floats | None, rng: np.random.Generator
     ) -> NDArray[Any]:
-        cumulative = self.probabilities(values, states, x).cumsum(axis=1)
-        symbols = (rng.random((len(states), 1)) * cumulative[:, -1:] >= cumulative).sum(axis=1)
+        laws, probs = states, self.table(values)
+        if x is not None and len(x):
+            laws, probs = np.arange(len(x), dtype=np.int32), self.probabilities(values, states, x)
+        symbols = _core.draw_categorical(laws, probs, core_seed(rng))
         has_text = any(isinstance(category, str) for category in self.categories)
-        drawn: NDArray[Any] = np.array(self.categories, object if has_text else float)[symbols]
+        drawn: NDArray[Any] = np.array(self.categories, object if has_text else int)[symbols]
         return drawn
 
     def law(self, values: Floats, state: int, x: Floats | None) -> FiniteLaw:

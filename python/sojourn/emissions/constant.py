@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sojourn._typing import Bools, Floats, Ints, Label
+from sojourn._typing import Bools, Codes, Floats, Ints, Label
 from sojourn.data.column import Column
 from sojourn.data.grid import Grid
 from sojourn.data.panel import Panel
@@ -72,7 +72,7 @@ class ConstantOutcome(Outcome):
         return np.full(len(self.states), np.nan)
 
     def draw(
-        self, values: Floats, states: Ints, x: Floats | None, rng: np.random.Generator
+        self, values: Floats, states: Codes, x: Floats | None, rng: np.random.Generator
     ) -> NDArray[Any]:
         return np.full(len(states), self.value, object if isinstance(self.value, str) else float)
 

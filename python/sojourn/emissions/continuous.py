@@ -25,6 +25,7 @@ class Normal(Family):
     parameters: ClassVar[dict[str, Scale]] = {"mean": "linear", "sd": "log"}
     spread = "sd"
     term = _core.Term.normal
+    sampler = _core.draw_normal
 
     def distribution(self, mean: Any, sd: Any) -> Any:
         return stats().norm(mean, sd)

@@ -40,6 +40,7 @@ class Poisson(_Count):
 
     parameters: ClassVar[dict[str, Scale]] = {"mean": "log"}
     term = _core.Term.poisson
+    sampler = _core.draw_poisson
 
     def distribution(self, mean: Any) -> Any:
         return stats().poisson(mean)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sojourn import _core
-from sojourn._typing import Bools, Floats, Ints, Label, Scale
+from sojourn._typing import Bools, Codes, Floats, Ints, Label, Scale
 from sojourn.data.column import Column
 from sojourn.data.grid import Grid
 from sojourn.data.panel import Panel
@@ -18,6 +18,7 @@ from sojourn.emissions.base import Densities, Emission, Outcome, Placement, reso
 from sojourn.emissions.law import DistributionLaw
 from sojourn.errors import ModelError, unknown
 from sojourn.parameters import Parameter, as_number
+from sojourn.randomness import core_seed
 from sojourn.scales import link
 
 Values = dict[str, Any]
@@ -60,6 +61,8 @@ class Family(Emission):
     support = "any number"
     term: ClassVar[Callable[..., _core.Term] | None] = None
     """The engine's own density for this family, if it has one."""
+    sampler: ClassVar[Callable[..., Floats] | None] = None
+    """The core's own random draws, if it has them."""
 
     def __init__(self, *ordered: Any, covariates: str | None = None, **values: Any) -> None:
         name = type(self).__name__
@@ -222,18 +225,26 @@ class FamilyOutcome(Outcome):
         wide: Bools = width > 2 * floor
         return ~wide
 
-    def distribution(self, values: Floats, states: Ints, x: Floats | None) -> Any:
-        """A frozen SciPy distribution with one member for each row."""
+    def _by_row(self, values: Floats, states: Ints | Codes, x: Floats | None) -> Values:
         named = self.named(values, x).items()
         rows = np.arange(len(states))
-        picked = {name: v[rows, states] if v.ndim == 2 else v[states] for name, v in named}
-        return self.family.distribution(**picked)
+        return {name: v[rows, states] if v.ndim == 2 else v[states] for name, v in named}
+
+    def distribution(self, values: Floats, states: Ints | Codes, x: Floats | None) -> Any:
+        """A frozen SciPy distribution with one member for each row."""
+        return self.family.distribution(**self._by_row(values, states, x))
 
     def draw(
-        self, values: Floats, states: Ints, x: Floats | None, rng: np.random.Generator
+        self, values: Floats, states: Codes, x: Floats | None, rng: np.random.Generator
     ) -> Floats:
-        drawn = self.distribution(values, states, x).rvs(size=len(states), random_state=rng)
-        return np.asarray(drawn, dtype=float)
+        sampler = type(self.family).sampler
+        if sampler is None:
+            drawn = self.distribution(values, states, x).rvs(size=len(states), random_state=rng)
+            return np.asarray(drawn, dtype=float)
+        if x is None:
+            return sampler(states, seed=core_seed(rng), **self.named(np.ascontiguousarray(values)))
+        rows = np.arange(len(states), dtype=np.int32)
+        return sampler(rows, seed=core_seed(rng), **self._by_row(values, states, x))
 
     def law(self, values: Floats, state: int, x: Floats | None) -> DistributionLaw:
         named = {name: value[state] for name, value in self.named(values, x).items()}

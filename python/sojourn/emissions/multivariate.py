@@ -9,7 +9,7 @@ import numpy as np
 
 from sojourn import _core
 from sojourn._scipy import stats
-from sojourn._typing import Bools, Floats, Ints, Label, Scale
+from sojourn._typing import Bools, Codes, Floats, Ints, Label, Scale
 from sojourn.data.column import Column
 from sojourn.data.grid import Grid
 from sojourn.emissions.base import Emission, Outcome, Placement, resolution, weighted_moments
@@ -163,7 +163,7 @@ class MultivariateOutcome(Outcome):
         return np.array([not _is_covariance(cov - too_thin) for cov in covariances])
 
     def draw(
-        self, values: Floats, states: Ints, x: Floats | None, rng: np.random.Generator
+        self, values: Floats, states: Codes, x: Floats | None, rng: np.random.Generator
     ) -> Floats:
         drawn = rng.standard_normal((len(states), self.size))
         for state in range(len(self.states)):

@@ -25,6 +25,7 @@ from sojourn.markov.labels import StateSet
 from sojourn.models.prediction import Outlook, RemainingLife, cases_of, situations_of
 from sojourn.models.quantities import Quantities
 from sojourn.models.quantities.base import Initial, Signal
+from sojourn.models.simulation import Simulation
 from sojourn.parameters import as_number
 from sojourn.structure.initial import is_stationary, read_law
 from sojourn.structure.structure import INITIAL, MOVES, Structure
@@ -36,7 +37,7 @@ _MANY_SUBJECTS = 5
 """An initial law estimated from fewer says where those began, not where others will."""
 
 
-class Model(Quantities):
+class Model(Quantities, Simulation):
     """A chain seen directly, or an `HMM`. Models are immutable.
 
     Every number given to a model is a starting value for `fit`, and every zero is structural.

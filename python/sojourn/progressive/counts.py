@@ -9,6 +9,7 @@ import numpy as np
 from sojourn._typing import Floats
 from sojourn.censoring import Censoring
 from sojourn.errors import ModelError
+from sojourn.models.model import Model
 
 
 class ExpectedCounts(NamedTuple):
@@ -70,10 +71,11 @@ def expected_counts(chain: Any, censoring: Any = None) -> ExpectedCounts:
 
 
 def _progressive_matrix(chain: Any) -> Floats:
-    if hasattr(chain, "transition_matrix"):
-        if not hasattr(chain, "step"):
-            raise ModelError("Give a DTMC, or the transition matrix from one look to the next.")
-        chain = chain.transition_matrix(chain.step)
+    if isinstance(chain, Model):
+        moves = chain.resolved()[0].moves
+        if moves.step is None or moves.breaks:
+            raise ModelError("Give a DTMC without breaks, or the matrix from one look to the next.")
+        chain = chain.transition_matrix(moves.step)
     matrix = np.asarray(chain, dtype=float)
     is_square = matrix.ndim == 2 and len(matrix) == matrix.shape[1] > 0
     if not (is_square and (matrix >= 0).all() and np.allclose(matrix.sum(axis=1), 1)):

@@ -1,0 +1,1 @@
+"""Random paths and observations from a model that has values."""
