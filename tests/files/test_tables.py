@@ -208,3 +208,35 @@ def test_a_missing_extra_says_what_to_install(tmp_path, monkeypatch, module, suf
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match=rf"needs {module}.*sojourn\[files\]"):
         sj.read_table(tmp_path / f"table{suffix}")
+
+
+def long_file(folder, last_rows):
+    """Measurements for longer than the rows that are sampled, and then other rows."""
+    numbers = np.random.default_rng(0).normal(size=(300, 2)) * [1, 1e-18]
+    lines = [f"{x!r},{np.format_float_positional(y)}" for x, y in numbers.tolist()]
+    path = folder / "long.csv"
+    path.write_text("\n".join(["x,y", *lines, *last_rows, ""]))
+    return path, numbers
+
+
+def test_measurements_are_read_exactly(tmp_path):
+    path, numbers = long_file(tmp_path, [])
+    np.testing.assert_array_equal(sj.read_table(path), numbers)
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (["NA,NA", "2,1"], {302: np.nan, 303: 2}),
+        ([",", "2,1"], {303: 2}),
+        (["n/a,1", '"1,234.5",1'], {302: np.nan, 303: 1234.5}),
+    ],
+)
+def test_late_cells_among_measurements_keep_their_meaning(rows, expected, tmp_path):
+    column = sj.read_table(long_file(tmp_path, rows)[0])["x"]
+    assert column.iloc[300:].to_dict() == pytest.approx(expected, nan_ok=True)
+
+
+def test_a_late_stray_separator_is_placed(tmp_path):
+    with pytest.raises(sj.DataError, match="line 303"):
+        sj.read_table(long_file(tmp_path, ["1,1", "1,2,3"])[0])

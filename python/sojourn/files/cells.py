@@ -40,7 +40,7 @@ class Cells:
         self.name = column.name
         self._rows = column.index
         self._codes, spellings = column.factorize()
-        self._spellings = cast("pd.Index[str]", spellings)
+        self._spellings = cast("pd.Index[str]", spellings.astype(str))
         self._blank = self._spellings.isin(["", *missing])
         # NA is a blank among numbers, dates and flags, but among labels it is a label.
         self._stated = ~(self._blank | self._spellings.str.fullmatch(_NOT_AVAILABLE))
@@ -88,9 +88,13 @@ class Cells:
         text = without_levels(text, np.flatnonzero(~self._stated).tolist())
         return parse_dates(text, self.name, self._describe, date_format)
 
-    def labels(self) -> Any:
+    @cached_property
+    def _labels(self) -> Any:
         labels = [unicodedata.normalize("NFC", text) for text in self._spellings]
-        return np.where(self._blank, np.array(None), np.array(labels, object))[self._codes]
+        return np.where(self._blank, np.array(None), np.array(labels, object))
+
+    def labels(self) -> Any:
+        return self._labels[self._codes]
 
     def _numbers(self, decimal: str) -> Any:
         plain = self._values
@@ -119,7 +123,7 @@ class Cells:
         if len(self._spellings) > _FEW_LABELS:
             return
         seen: dict[str, str] = {}
-        for label in filter(None, dict.fromkeys(labels)):
+        for label in filter(None, dict.fromkeys(self._labels)):
             other = seen.setdefault(name_key(label).rstrip("."), label)
             if other != label:
                 warnings.warn(
@@ -130,7 +134,19 @@ class Cells:
                 )
 
 
-def decimal_mark(columns: Sequence[Cells], sep: str) -> str:
+class Numbers:
+    """A column that was parsed already, with decimal points."""
+
+    decimal_marks = frozenset(".")
+
+    def __init__(self, column: pd.Series[float]) -> None:
+        self.name, self.values = column.name, column.to_numpy()
+
+    def two_readings(self) -> None:
+        """There is only one."""
+
+
+def decimal_mark(columns: Sequence[Cells | Numbers], sep: str) -> str:
     """The file's decimal mark, if its numbers show it or it makes no difference."""
     shown = {mark: x for x in columns if len(x.decimal_marks) == 1 for mark in x.decimal_marks}
     if len(shown) == 1:

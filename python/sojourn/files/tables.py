@@ -12,8 +12,8 @@ from sojourn.data.evidence import as_list
 from sojourn.errors import DataError, unknown
 from sojourn.extras import require_extra
 from sojourn.files.atomic import PathLike, atomic_write
-from sojourn.files.cells import Cells, decimal_mark
-from sojourn.files.grid import FORMULA, find_table, name_key, read_delimited, read_worksheet
+from sojourn.files.cells import Cells, Numbers, decimal_mark
+from sojourn.files.grid import FORMULA, Layout, name_key, read_delimited, read_worksheet
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -95,13 +95,18 @@ def read_table(
         _refuse_options("Parquet", sep=sep, decimal=decimal, encoding=encoding, sheet=sheet)
         _refuse_options("Parquet", skip_rows=skip_rows, missing=missing or None)
         return _read_parquet(file, expect, text, dates)
+    layout, kept = Layout(expect, skip_rows), {*map(name_key, [*text, *dates])}
+
+    def is_measured(cells: pd.Series[str]) -> bool:
+        as_written = missing or decimal == "," or name_key(cells.name) in kept
+        return not as_written and Cells(cells, ()).decimal_marks == {"."}
+
     if suffix in _EXCEL:
         _refuse_options("Excel", sep=sep, encoding=encoding)
-        grid, sep = read_worksheet(file, sheet, expect, decimal or ".", skip_rows or 0), ","
+        table, sep = read_worksheet(file, layout, sheet, decimal or "."), ","
     else:
         _refuse_options("delimited", sheet=sheet)
-        grid, sep = read_delimited(file, sep, encoding or "utf-8-sig", skip_rows or 0)
-    table = find_table(grid, expect, search=skip_rows is None)
+        table, sep = read_delimited(file, layout, sep, encoding or "utf-8-sig", is_measured)
     return _typed(_respelled(table, expect), text, dates, missing, decimal, sep)
 
 
@@ -152,16 +157,22 @@ def _typed(
 
     first = table.iloc[:, 0]
     last = first.iloc[-1]
-    if name_key(last).rstrip(":") in _TOTALS and first.name not in text and sum(first == last) == 1:
+    if (
+        name_key(last).rstrip(":") in _TOTALS
+        and first.name not in text
+        and (first == last).sum() == 1
+    ):
         raise DataError(
             f"Row {table.index[-1]} ({last!r}) looks like a row of totals. Remove it, "
             f"or pass text=[{first.name!r}] if it is an observation."
         )
-    columns = [Cells(column, missing) for _, column in table.items()]
+    columns = [Numbers(x) if x.dtype.kind == "f" else Cells(x, missing) for _, x in table.items()]
     decimal = decimal or decimal_mark([x for x in columns if x.name not in [*text, *dates]], sep)
     typed = {}
     for place, (name, cells) in enumerate(zip(table.columns, columns, strict=True)):
-        if name in dates:
+        if isinstance(cells, Numbers):
+            typed[place] = cells.values
+        elif name in dates:
             typed[place] = cells.dates(dates[name])
         else:
             typed[place] = cells.labels() if name in text else cells.convert(decimal)
