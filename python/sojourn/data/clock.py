@@ -105,9 +105,15 @@ def read_poisson_span(rows: Rows, span: Any) -> Floats:
     return frozen(spans)
 
 
-def read_clock(rows: Rows, column: object, unit: str | None, repeated: bool) -> tuple[Rows, Clock]:
+def read_clock(
+    rows: Rows,
+    column: object,
+    unit: str | None,
+    repeated: bool,
+    origin: np.datetime64 | None = None,
+) -> tuple[Rows, Clock]:
     """The rows in time order within each subject, and their times."""
-    clock = _convert(_read_times(rows, column), column, unit)
+    clock = clock_of(_read_times(rows, column), column, unit, origin)
     times = clock.times(rows)
     if not rows.within_subjects(times[1:] <= times[:-1]).any():
         return rows, clock
@@ -136,7 +142,10 @@ def _read_times(rows: Rows, column: object) -> NDArray[Any]:
     return times
 
 
-def _convert(times: NDArray[Any], column: object, unit: str | None) -> Clock:
+def clock_of(
+    times: NDArray[Any], column: object, unit: str | None, origin: np.datetime64 | None
+) -> Clock:
+    """Dates count from `origin`, or else from the earliest."""
     if times.dtype.kind not in "mM":
         precision = np.finfo(times.dtype).eps if times.dtype.kind == "f" else _DOUBLE_PRECISION
         numbers = frozen(times.astype(np.float64, copy=False))
@@ -144,7 +153,8 @@ def _convert(times: NDArray[Any], column: object, unit: str | None) -> Clock:
     unit = _unit_name("days" if unit is None else unit)
     if np.datetime_data(times.dtype)[0] in ("Y", "M"):
         times = times.astype(f"{times.dtype.kind}8[s]")
-    origin = times.min() if times.dtype.kind == "M" else None
+    if origin is None and times.dtype.kind == "M":
+        origin = times.min()
     spans = times if origin is None else times - origin
     tick = np.ones((), spans.dtype) / np.timedelta64(1, "ns")
     numbers = spans.astype(np.int64) / (_NANOSECONDS[unit] / tick)

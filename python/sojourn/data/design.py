@@ -89,23 +89,23 @@ class Design:
 
     @classmethod
     def _learn(cls, formula: str, source: _Source, given: Levels) -> Design:
-        variables = _variables(formula, source.names)
+        variables = variables_of(formula, source.names)
         if variables and source.length == 0:
             raise DataError(f"There are no rows from which to learn the formula {formula!r}.")
         columns = {name: source.values(name) for name in variables}
         source = source._replace(values=columns.__getitem__)
         chosen = {name: tuple(map(terms.as_level, seen)) for name, seen in given.items()}
-        categorised = _categorised(formula)
+        by_level = categorised(formula)
         levels = {}
         for name, values in columns.items():
             if isinstance(values, Factor):
                 _require_filled(values, name, source.describe)
                 levels[name] = chosen.get(name) or terms.factor_codes(values)[1]
-                if name not in categorised.values():
+                if name not in by_level.values():
                     _refuse_misread_numbers(values, levels[name], name, source.describe)
                 terms.require_few_levels(name, len(levels[name]))
                 terms.require_several_levels(name, levels[name])
-        seeded = {text: chosen[name] for text, name in categorised.items() if name in chosen}
+        seeded = {text: chosen[name] for text, name in by_level.items() if name in chosen}
         blank = cls(formula, variables, (), levels, terms.to_json({}, seeded))
         learnt = blank._evaluate(source)
         design = replace(blank, names=learnt.names, _state=learnt.state)
@@ -116,8 +116,8 @@ class Design:
     @property
     def factors(self) -> tuple[str, ...]:
         """The variables that are coded by level: text, categories, and numbers inside C()."""
-        categorised = _categorised(self.formula).values()
-        return tuple(name for name in self.variables if name in self.levels or name in categorised)
+        by_level = categorised(self.formula).values()
+        return tuple(name for name in self.variables if name in self.levels or name in by_level)
 
     def matrix(self, panel: Panel, used: Bools | None = None) -> Floats:
         """[row, column], with contiguous columns. Unused rows are 0, and may have blanks."""
@@ -205,7 +205,7 @@ class Design:
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise ModelError(f"The saved coding of a formula is damaged ({error!r}).") from error
         design._require_safe("loaded")
-        if _variables(design.formula, variables) != variables:
+        if variables_of(design.formula, variables) != variables:
             raise ModelError(f"The formula {design.formula!r} does not match its stored coding.")
         return design
 
@@ -232,14 +232,14 @@ def _items(saved: object, types: tuple[type, ...]) -> tuple[Any, ...]:
     return tuple(saved)
 
 
-def _variables(formula: str, available: Collection[str]) -> tuple[str, ...]:
+def variables_of(formula: str, available: Collection[str]) -> tuple[str, ...]:
     names = plain_terms(formula)
     if names is None:
         names = [name for part in expressions(formula) for name in part.variables(available)]
     return tuple(dict.fromkeys(names))
 
 
-def _categorised(formula: str) -> dict[str, str]:
+def categorised(formula: str) -> dict[str, str]:
     """The column x of each factor C(x)."""
     if plain_terms(formula) is not None:
         return {}

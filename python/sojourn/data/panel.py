@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,7 +19,7 @@ from sojourn.data.clock import Clock, read_clock, read_poisson_span
 from sojourn.data.column import Column
 from sojourn.data.evidence import Evidence, as_list, read_exact, read_outcomes
 from sojourn.data.rows import Rows, ranges
-from sojourn.data.table import Table, is_table
+from sojourn.data.table import Table, is_dask, is_table
 from sojourn.data.values import Values, frozen, to_pandas
 from sojourn.data.wide import lengthen
 from sojourn.errors import DataError, listed, unknown
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 Built = TypeVar("Built")
 _MEMO_SIZE = 32
+NEEDS_MEMORY = "This needs rows in memory, not on Dask. Make a Panel of frame[...].compute()."
 
 
 class Panel:
@@ -39,7 +40,7 @@ class Panel:
 
     Parameters
     ----------
-    frame : pandas, polars or pyarrow table, or dict of columns
+    frame : pandas, polars or pyarrow table, Dask frame, or dict of columns
         One row for each look at a subject, in any order.
     subject : str or list of str, optional
         The columns that identify a subject. Without them all rows are of one subject.
@@ -90,6 +91,7 @@ class Panel:
     counts: Floats | None = None
     has_sampling_weights: bool = False
     poisson_span: Floats | None = None
+    is_whole = True  # False for a `Part`, whose study may show what it lacks.
     _clock: Clock = Clock()
 
     def __init__(
@@ -130,8 +132,17 @@ class Panel:
             sampling = rows.subject_numbers(weight, "weight")
             self.weights = sampling if self.counts is None else frozen(sampling * self.counts)
             self.has_sampling_weights = True
-        if self.weights is not None and not self.weights.any():
+        if self.weights is not None and self.is_whole and not self.weights.any():
             raise DataError("There are no observations: every subject's count or weight is 0.")
+
+    def __new__(cls, frame: Any = None, *columns: Any, **options: Any) -> Self:
+        if not is_dask(frame):
+            return super().__new__(cls)
+        from sojourn.cluster.panel import DistributedPanel  # It is made of panels.
+
+        return cast("Self", DistributedPanel(frame, *columns, **options))
+
+    __new__.__wrapped__ = __init__  # type: ignore[attr-defined]  # For help() to show.
 
     @classmethod
     def from_arrays(
@@ -423,6 +434,8 @@ def as_panel(data: Any) -> Panel:
     """A panel as it is, or else the panel of an array, a series or a list of them."""
     if isinstance(data, Panel):
         return data
+    if getattr(type(data), "is_distributed", False):
+        raise DataError(NEEDS_MEMORY)
     first = data[0] if isinstance(data, list | tuple) and data else data
     if not isinstance(first, np.ndarray) and is_table(first):
         raise DataError(

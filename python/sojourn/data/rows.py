@@ -61,6 +61,15 @@ class Rows:
         self.require_filled(ids, f"The subject ({name!r})")
         return ids.codes if isinstance(ids, Factor) else ids
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A few subjects that go to another process leave the rest of their table behind."""
+        if self.positions is None or 2 * len(self.positions) > self.table.length:
+            return self.__dict__
+        kept, positions = np.unique(self.positions, return_inverse=True)
+        sequences = None if self.sequences is None else np.searchsorted(kept, self.sequences)
+        taken = {"table": self.table.take(kept), "positions": positions, "sequences": sequences}
+        return self.__dict__ | taken
+
     def __len__(self) -> int:
         return int(self.offsets[-1])
 

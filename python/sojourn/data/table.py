@@ -27,11 +27,13 @@ class Table:
         self.names = names
         self.length = length
         self.index = index
-        """The labels of the rows, if the table is a pandas frame."""
+        """The labels of the rows, if the table is a pandas frame or was taken from another."""
 
     @classmethod
     def snapshot(cls, frame: Any) -> Table:
         """A table that later changes to `frame` do not reach."""
+        if isinstance(frame, Table):
+            return frame
         if isinstance(frame, Mapping):
             return cls._from_mapping(frame)
         pandas = sys.modules.get("pandas")
@@ -98,18 +100,34 @@ class Table:
         label = self.index[position]
         return f"row {'/'.join(map(str, label)) if isinstance(label, tuple) else label}{where}"
 
+    def take(self, positions: Ints) -> Table:
+        """A table of these rows alone, which keep their labels."""
+        import pandas as pd
+
+        if isinstance(self._columns, pd.DataFrame):
+            frame = self._columns.take(positions)
+            return type(self)(frame, self.names, len(frame), frame.index)
+        columns = {name: self.values(name)[positions] for name in self.names}
+        index = pd.Index(positions) if self.index is None else self.index[positions]
+        return Table(columns, self.names, len(positions), index)
+
     def to_pandas(self, positions: Ints) -> pd.DataFrame:
         """A new frame of these rows."""
         import pandas as pd
 
-        if self.index is not None:
+        if isinstance(self._columns, pd.DataFrame):
             return pd.DataFrame(self._columns.take(positions))
         columns = {name: decoded(self.values(name)[positions]) for name in self.names}
-        return pd.DataFrame(columns, index=positions)
+        return pd.DataFrame(columns, positions if self.index is None else self.index[positions])
 
 
 def is_table(data: object) -> bool:
     return isinstance(data, Mapping) or hasattr(data, "columns")
+
+
+def is_dask(data: object) -> bool:
+    frames = sys.modules.get("dask.dataframe")
+    return frames is not None and isinstance(data, frames.DataFrame)
 
 
 def is_sequence(data: object) -> bool:

@@ -54,6 +54,10 @@ class Options:
         if not 0 <= self.tol < np.inf:
             raise ModelError(f"tol must be a gain in log-likelihood of 0 or more, not {self.tol}.")
 
+    def __getstate__(self) -> dict[str, object]:
+        """An executor cannot travel with the tasks that it runs."""
+        return self.__dict__ | {"executor": None}
+
 
 class Optimum(NamedTuple):
     run: Run

@@ -145,6 +145,12 @@ class Objective(ABC):
     def covariate_ranges(self) -> dict[int, Floats]:
         return {part: spread.high - spread.low for part, spread in self.spreads.items()}
 
+    def require_scorable(self, values: Floats) -> None:
+        """Refuse missing values, and rows that no values would make possible."""
+        self.structure.require_values(values)
+        if self.has_rows_after_the_end:
+            raise self.refusal(values)
+
     def require_estimable(self) -> None:
         """Refuse data on which the free parameters mean nothing."""
         structure, data = self.structure, self.record

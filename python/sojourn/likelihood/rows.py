@@ -112,7 +112,7 @@ class RowFacts:
             if state is None:
                 raise DataError(f"exact= lists states. {unknown('state', label, self.states)}")
             exact[state] = True
-        if self.possible is None:
+        if self.possible is None and self.panel.is_whole:
             raise DataError(
                 f"exact= needs rows that can only be in {listed(map(repr, self.panel.exact))}. "
                 "Give that state a Constant emission, or mark the rows with known=."

@@ -22,6 +22,7 @@ from sojourn.likelihood.likelihood import Likelihood, weighted_subjects
 from sojourn.markov.dynamics import Dynamics
 from sojourn.markov.elimination import stationary_law
 from sojourn.markov.labels import StateSet
+from sojourn.models.partitioned import by_partition, objective
 from sojourn.models.prediction import Outlook, RemainingLife, cases_of, situations_of
 from sojourn.models.quantities import Quantities
 from sojourn.models.quantities.base import Initial, Signal
@@ -215,16 +216,9 @@ class Model(Quantities, Simulation):
             name: value for name, value in limits.items() if value is not None
         }
         options = Options(method, n_starts, seed=seed, executor=executor, **chosen)
-        likelihood = self.bound(data)[0]
+        likelihood = objective(self, data)[0]
         sandwich = Fit.wants_sandwich(covariance, likelihood.record)
         return Fit(Computed(self, likelihood, maximise(likelihood, options), options, sandwich))
-
-    def _complete(self, data: Any, decoding: bool = False) -> tuple[Likelihood, Floats]:
-        likelihood, values = self.bound(data, decoding)
-        likelihood.structure.require_values(values)
-        if likelihood.has_rows_after_the_end:
-            raise likelihood.refusal(values)
-        return likelihood, values
 
     def loglik(self, data: Any) -> float:
         """The log-likelihood. For a chain seen directly it is conditional on the first states.
@@ -234,12 +228,14 @@ class Model(Quantities, Simulation):
         >>> round(sj.CTMC({0: {1: 2}}).loglik(sj.Panel.from_arrays([0, 0], times=[0, 1.5])), 9)
         -3.0
         """
-        likelihood, values = self._complete(data)
+        likelihood, values = objective(self, data)
+        likelihood.require_scorable(values)
         loglik = likelihood.loglik(values)
         if loglik == -math.inf:
             raise likelihood.refusal(values)
         return loglik * likelihood.weight_unit
 
+    @by_partition
     def filter(self, data: Any) -> Any:
         """Each state's probability at each row, given that row and the subject's earlier ones.
 
@@ -256,6 +252,7 @@ class Model(Quantities, Simulation):
         likelihood, result = self._decoded(data, "filter")
         return likelihood.panel.restore(result, likelihood.structure.moves.states)
 
+    @by_partition
     def smooth(self, data: Any) -> Any:
         """Each state's probability at each row, given all of the subject's rows.
 
@@ -267,6 +264,7 @@ class Model(Quantities, Simulation):
         likelihood, result = self._decoded(data, "smooth")
         return likelihood.panel.restore(result, likelihood.structure.moves.states)
 
+    @by_partition
     def viterbi(self, data: Any) -> Any:
         """The most probable sequence of states at the rows.
 
@@ -279,6 +277,7 @@ class Model(Quantities, Simulation):
         likelihood, path = self._decoded(data, "viterbi")
         return likelihood.panel.restore(labelled(path, likelihood.structure.moves.states), "state")
 
+    @by_partition
     def forecast(
         self,
         data: Any,
@@ -331,7 +330,8 @@ class Model(Quantities, Simulation):
     def _decoded(
         self, data: Any, how: Literal["filter", "smooth", "viterbi"]
     ) -> tuple[Likelihood, NDArray[Any]]:
-        likelihood, values = self._complete(data, decoding=True)
+        likelihood, values = self.bound(data, decoding=True)
+        likelihood.require_scorable(values)
         result, panel = likelihood.decode(values, how), likelihood.panel
         lasts = (result if how == "viterbi" else result[:, 0])[panel.offsets[1:] - 1]
         impossible = ~(lasts >= 0)

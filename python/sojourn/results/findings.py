@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from sojourn._typing import Floats
-from sojourn.data.panel import Panel
+from sojourn.data.panel import NEEDS_MEMORY, Panel
 from sojourn.errors import DataError, ModelError, listed
 from sojourn.fitting.search import Optimum, Options, degenerate_states
 from sojourn.likelihood.objective import Objective
@@ -58,10 +58,7 @@ class Computed:
     @property
     def panel(self) -> Panel:
         if self._likelihood.local is not self._likelihood:
-            raise DataError(
-                "This needs the fitted rows in memory, but they lie on a Dask cluster. Make a "
-                "Panel of some subjects from frame[...].compute(), and use that with fit.model."
-            )
+            raise DataError(NEEDS_MEMORY)
         return self._likelihood.local.panel
 
     @cached_property

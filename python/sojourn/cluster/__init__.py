@@ -1,0 +1,1 @@
+"""Panels and likelihoods whose subjects lie on the workers of a Dask cluster."""

@@ -1,0 +1,46 @@
+"""How a model's methods reach a panel that lies on a cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from sojourn._typing import Floats
+from sojourn.cluster.likelihood import DistributedLikelihood
+from sojourn.cluster.panel import DistributedPanel
+from sojourn.data.panel import Panel
+from sojourn.likelihood.objective import Objective
+
+if TYPE_CHECKING:
+    from sojourn.models.model import Model
+
+Decoder = TypeVar("Decoder", bound=Callable[..., Any])
+
+
+def objective(model: Model, data: Any) -> tuple[Objective, Floats]:
+    """As `Model.bound`, wherever the data are."""
+    if not isinstance(data, DistributedPanel):
+        return model.bound(data)
+    sample = data.sample(model._structure)
+    structure, values = model.resolved(sample)
+    return DistributedLikelihood(structure, data, sample), values
+
+
+def by_partition(method: Decoder) -> Decoder:
+    """Let a method that gives a result for each row run on each partition of a Dask panel."""
+    name = method.__name__
+
+    @wraps(method)
+    def anywhere(self: Model, data: Any, *arguments: Any, **options: Any) -> Any:
+        if not isinstance(data, DistributedPanel):
+            return method(self, data, *arguments, **options)
+        sample = data.sample(self._structure)
+        learnt = self.at(*self.resolved(sample))
+
+        def task(part: Panel) -> Any:
+            return getattr(learnt, name)(part, *arguments, **options)
+
+        return data.results(task, sample, by_row=not options.get("last"))
+
+    return cast("Decoder", anywhere)
