@@ -112,7 +112,9 @@ def test_fit_equals_the_local_fit(case):
 def test_without_times_rows_keep_their_order_and_share_one_poisson_rate():
     here, there = both(FRAME.sort_values("t", ignore_index=True), time=None, poisson_span=9.0)
     assert there.poisson_rate == pytest.approx(here.poisson_rate)
-    assert_same_fit(sj.CTMC(ILLNESS).fit(here), sj.CTMC(ILLNESS).fit(there))
+    here, there = sj.CTMC(ILLNESS).fit(here), sj.CTMC(ILLNESS).fit(there)
+    assert_same_fit(here, there)
+    assert there.inspection_rate().se == pytest.approx(here.inspection_rate().se)
 
 
 def test_a_category_seen_once_is_learnt():

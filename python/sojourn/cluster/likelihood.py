@@ -20,7 +20,7 @@ from sojourn.data.spread import Spread
 from sojourn.errors import DataError, ModelError
 from sojourn.likelihood.likelihood import Likelihood
 from sojourn.likelihood.objective import Difference, Extent, Objective, Score
-from sojourn.likelihood.record import DataRecord
+from sojourn.likelihood.record import DataRecord, Looks
 from sojourn.structure.structure import Structure
 from sojourn.tasks import progress
 
@@ -112,6 +112,10 @@ class DistributedLikelihood(Objective):
         if others and isinstance(first, DataError):
             return DataError(f"{first} {len(others):,} more partition(s) have such rows.")
         return first
+
+    def looks(self) -> Looks:
+        totals = reduce(np.add, self._panel.weighted().ask(Looks.totals))
+        return Looks.from_totals(totals, self._panel.poisson_rate is not None)
 
     def fingerprint(self) -> str:
         return hashlib.sha256("".join(self._ask(Likelihood.fingerprint)).encode()).hexdigest()

@@ -22,7 +22,7 @@ from sojourn.errors import DataError, ModelError
 from sojourn.likelihood.first_row import FirstRow, first_row
 from sojourn.likelihood.held import HeldEngine
 from sojourn.likelihood.objective import Difference, Extent, Objective, Score
-from sojourn.likelihood.record import DataRecord
+from sojourn.likelihood.record import DataRecord, Looks
 from sojourn.likelihood.rows import RowFacts
 from sojourn.states import StateSets
 from sojourn.structure.structure import FIRST_OUTCOME, INITIAL, MOVES, Structure
@@ -277,6 +277,9 @@ class Likelihood(Objective):
         return DataRecord(
             panel.n_subjects, panel.n_rows, self.n_observations, panel.time_unit, weighted
         )
+
+    def looks(self) -> Looks:
+        return Looks.of(self.panel)
 
     def fingerprint(self) -> str:
         return self.panel.fingerprint()

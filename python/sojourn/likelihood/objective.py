@@ -12,7 +12,7 @@ import numpy as np
 from sojourn._typing import Floats, Ints
 from sojourn.data.spread import Spread
 from sojourn.errors import DataError, ModelError
-from sojourn.likelihood.record import DataRecord
+from sojourn.likelihood.record import DataRecord, Looks
 from sojourn.structure.structure import MOVES, Structure
 
 if TYPE_CHECKING:
@@ -97,6 +97,9 @@ class Objective(ABC):
 
     @abstractmethod
     def fingerprint(self) -> str: ...
+
+    @abstractmethod
+    def looks(self) -> Looks: ...
 
     @property
     @abstractmethod

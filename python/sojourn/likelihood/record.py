@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from sojourn._typing import Floats
 from sojourn.data.panel import Panel
 
 
@@ -28,11 +29,20 @@ class Looks(NamedTuple):
 
     @classmethod
     def of(cls, panel: Panel) -> Self:
+        return cls.from_totals(cls.totals(panel), panel.poisson_span is not None)
+
+    @staticmethod
+    def totals(panel: Panel) -> Floats:
+        """The sums over subjects that `from_totals` takes."""
         gaps, spans = np.diff(panel.offsets) - 1.0, panel.poisson_span
         if spans is None:
             spans = np.add.reduceat(panel.gaps, panel.offsets[:-1])
         weights = np.ones(len(gaps)) if panel.weights is None else panel.weights
         counts = np.ones(len(gaps)) if panel.counts is None else panel.counts
-        number, time, spread = gaps @ weights, spans @ weights, gaps @ (weights**2 / counts)
+        return np.array([gaps @ weights, spans @ weights, gaps @ (weights**2 / counts)])
+
+    @classmethod
+    def from_totals(cls, totals: Floats, poisson: bool) -> Self:
+        number, time, spread = totals
         rate, effective = (number / time, number**2 / spread) if number and time else (0, 0)
-        return cls(float(rate), float(effective), panel.poisson_span is not None)
+        return cls(float(rate), float(effective), poisson)

@@ -72,9 +72,7 @@ class Computed:
 
     @cached_property
     def looks(self) -> Looks:
-        local = self._likelihood.local
-        looks = Looks.of(local.panel)
-        return looks if local is self._likelihood else Looks(0.0, 0.0, looks.poisson)
+        return self._likelihood.looks()
 
     @cached_property
     def fingerprint(self) -> str:
