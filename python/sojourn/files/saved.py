@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -49,18 +49,13 @@ def load(path: PathLike) -> Fit:
     return read_saved(path).fit
 
 
-def write_saved(
-    fit: Fit,
-    path: PathLike,
-    panel: Mapping[str, Any] | None = None,
-    inputs: Iterable[PathLike] = (),
-) -> None:
+def write_saved(fit: Fit, path: PathLike, panel: Mapping[str, Any] | None = None) -> None:
     document = _document(fit) | ({"panel": dict(panel)} if panel else {})
     try:
         text = _laid_out(document)
     except ValueError as error:
         raise ModelError("The fit cannot be saved: some of its numbers are not finite.") from error
-    with atomic_write(path, inputs) as file:
+    with atomic_write(path) as file:
         file.write(f"{text}\n".encode())
 
 

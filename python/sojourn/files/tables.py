@@ -6,12 +6,12 @@ import csv
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
 
 from sojourn.data.evidence import as_list
 from sojourn.errors import DataError, unknown
 from sojourn.extras import require_extra
-from sojourn.files.atomic import PathLike, atomic_write
+from sojourn.files.atomic import PathLike, atomic_write, require_writable
 from sojourn.files.cells import Cells, Numbers, decimal_mark
 from sojourn.files.grid import FORMULA, Layout, name_key, read_delimited, read_worksheet
 
@@ -210,9 +210,8 @@ def write_table(
     """
     import pandas as pd
 
+    require_table_file(path)
     suffix = Path(path).suffix.lower()
-    if suffix not in (".csv", ".tsv", ".xlsx", *_PARQUET):
-        raise DataError(f"Cannot write {path}: end its name in .csv, .tsv, .xlsx or .parquet.")
     if not isinstance(table, pd.DataFrame | pd.Series):
         raise DataError(f"Expected a pandas frame or series, not {type(table).__name__}.")
     flat = _index_as_columns(pd.DataFrame(table))
@@ -223,7 +222,14 @@ def write_table(
         elif suffix == ".xlsx":
             _write_workbook(flat, file)
         else:
-            _write_delimited(flat, file, "," if suffix == ".csv" else "\t")
+            write_delimited(flat, file, "," if suffix == ".csv" else "\t")
+
+
+def require_table_file(path: PathLike, inputs: PathLike | Iterable[PathLike] = ()) -> None:
+    """Raise unless `write_table` could write there."""
+    require_writable(path, inputs)
+    if Path(path).suffix.lower() not in (".csv", ".tsv", ".xlsx", *_PARQUET):
+        raise DataError(f"Cannot write {path}: end its name in .csv, .tsv, .xlsx or .parquet.")
 
 
 def _index_as_columns(table: pd.DataFrame) -> pd.DataFrame:
@@ -232,7 +238,7 @@ def _index_as_columns(table: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index(drop=is_counter, allow_duplicates=True)
 
 
-def _write_delimited(table: pd.DataFrame, file: BinaryIO, sep: str) -> None:
+def write_delimited(table: pd.DataFrame, file: BinaryIO | TextIO, sep: str) -> None:
     def protected(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell
 

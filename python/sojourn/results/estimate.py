@@ -12,10 +12,15 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from sojourn._typing import Floats, Scale
 from sojourn.errors import ModelError
+from sojourn.results import html
+from sojourn.results.summary import number
 from sojourn.scales import link
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes as Canvas
+
+_NOTEBOOK_ROWS = 60
 
 Axes: TypeAlias = Mapping[str, Sequence[Any]]
 """The name and the labels of each axis of an array, in order."""
@@ -110,6 +115,42 @@ class Estimate:
             {column: np.ravel(part) for column, part in parts.items()},
             index=index.get_level_values(0) if len(shape) == 1 else index,
         )
+
+    def plot(self, ax: Canvas | None = None, **selection: Any) -> Canvas:
+        """Curves with their bands if there is an axis of time, and else points with their bars.
+
+        Parameters
+        ----------
+        ax
+            The matplotlib axes to draw on; new ones by default. They are returned.
+        **selection
+            For any of `axes`, the label or the labels to keep. Write `from_=` for "from".
+
+        Examples
+        --------
+        >>> fit = sj.DTMC(2).fit([0, 0, 1, 1, 1, 0, 0, 0, 1])
+        >>> len(fit.transition_matrix(range(6)).plot(from_=0).lines)
+        2
+        """
+        from sojourn.plots.estimates import estimate  # It draws estimates, so it comes later.
+
+        return estimate(self, ax, **selection)
+
+    def _repr_html_(self) -> str:
+        frame = self.to_frame()
+        shown, depth = (
+            frame.head(_NOTEBOOK_ROWS).reset_index(allow_duplicates=True),
+            frame.index.nlevels,
+        )
+        rows = [
+            [*map(str, row[:depth]), *(number(x) for x in row[depth:])]
+            for row in shown.astype(object).itertuples(index=False)
+        ]
+        header = [*(str(name or "") for name in frame.index.names), *frame.columns]
+        caption = f"{self.name}, with {100 * self.level:g}% intervals"
+        rest = len(frame) - len(rows)
+        more = [f"{rest:,} more rows are in to_frame()."] if rest else []
+        return html.page([html.table(rows, header, range(depth), caption)], [*more, *self.notes])
 
     def __float__(self) -> float:
         return float(self.value)

@@ -293,7 +293,7 @@ class Fit(EstimatedPredictions, Checked):
 
     def summary(self) -> Summary:
         """The model, the data, the estimates and the diagnosis, as text."""
-        return summarise(self)
+        return summarise(self, self.diagnosis)
 
     def save(self, path: PathLike) -> None:
         """Write the fit, without its data, as a JSON file that `sojourn.load` reads.
@@ -349,6 +349,9 @@ class Fit(EstimatedPredictions, Checked):
             self._uncertainty, at, self._values, scale, level, method, seen_directly, **options
         )
         return Estimate(*parts, level, name, axes or {}, self._caveats)
+
+    def _repr_html_(self) -> str:
+        return self.summary().html
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "not converged"

@@ -6,6 +6,8 @@ import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from sojourn.results import html
+
 if TYPE_CHECKING:
     from sojourn.results.fit import Fit
 
@@ -13,16 +15,19 @@ _WIDTH = 92
 
 
 class Summary(str):
-    """Text that shows as itself at a prompt."""
+    """Text that shows as itself at a prompt, and as tables in a notebook."""
 
-    __slots__ = ()
+    html = ""
 
     def __repr__(self) -> str:
         return str(self)
 
+    def _repr_html_(self) -> str:
+        return self.html
 
-def number(value: float, digits: int = 5) -> str:
-    return "-" if value != value else f"{value:.{digits}g}"
+
+def number(value: float | None, digits: int = 5) -> str:
+    return "-" if value is None or value != value else f"{value:.{digits}g}"
 
 
 def aligned(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,)) -> list[str]:
@@ -73,8 +78,13 @@ def parameter_rows(fit: Fit) -> list[list[str]]:
     return rows
 
 
-def summarise(fit: Fit) -> Summary:
-    lines = [*aligned(facts(fit), (0, 1)), "", *aligned(parameter_rows(fit), (0, 5))]
-    for note in fit.diagnosis:
+def summarise(fit: Fit, notes: Sequence[str]) -> Summary:
+    heading, table = facts(fit), parameter_rows(fit)
+    lines = [*aligned(heading, (0, 1)), "", *aligned(table, (0, 5))]
+    for note in notes:
         lines += ["", *textwrap.wrap(note, _WIDTH, break_on_hyphens=False)]
-    return Summary("\n".join(lines))
+    summary = Summary("\n".join(lines))
+    summary.html = html.page(
+        [html.table(heading, text_columns=(0, 1)), html.table(table[1:], table[0], (0, 5))], notes
+    )
+    return summary

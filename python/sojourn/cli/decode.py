@@ -1,0 +1,46 @@
+"""`sojourn decode`."""
+
+from argparse import ArgumentParser, Namespace
+
+from sojourn.cli import data
+from sojourn.cli.output import Exit, add_output, emit_rows, require_output
+from sojourn.errors import DataError
+from sojourn.files.saved import read_saved
+
+PURPOSE = "give each row of a table its most probable state, and the chance of every state"
+USAGE = "FIT FILE [options]"
+EXAMPLES = """\
+  The best path through the data that were fitted:
+    sojourn decode fit.json readings.csv --output states.csv
+
+  What could be said at the time of each new reading:
+    sojourn decode fit.json today.csv --method filter"""
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("fit", metavar="FIT", help="a saved fit")
+    parser.add_argument("file", metavar="FILE", help="a CSV, TSV, Excel or Parquet file")
+    parser.add_argument(
+        "--method",
+        choices=["viterbi", "smooth", "filter"],
+        default="viterbi",
+        help="the best whole path (the default); the best state at each row; or that without "
+        "looking ahead, which also holds for the chances",
+    )
+    add_output(parser, "the rows")
+    data.add_options(parser, fitting=False)
+
+
+def run(args: Namespace) -> Exit:
+    require_output(args, [args.fit, args.file])
+    saved = read_saved(args.fit)
+    table, panel = data.read_for(saved, args.file, args)
+    model = saved.fit.model
+    chances = model.filter(panel) if args.method == "filter" else model.smooth(panel)
+    state = model.viterbi(panel) if args.method == "viterbi" else chances.idxmax(axis=1)
+    added = {"decoded": state} | {f"prob[{label}]": chances[label] for label in model.states}
+    kept = dict.fromkeys(filter(None, [*(args.subject or ()), args.time, *args.outcome]))
+    for name in kept.keys() & added.keys():
+        raise DataError(f"The result has a column {name!r} of its own. Rename that of the data.")
+    emit_rows(table[list(kept)].assign(**added).reset_index(drop=True), args)
+    return Exit.DONE
