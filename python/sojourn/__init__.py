@@ -30,6 +30,7 @@ from sojourn.results.fit import Fit
 from sojourn.results.nested import likelihood_ratio_test
 from sojourn.simulation.paths import Paths
 from sojourn.structure.rates import Rate
+from sojourn.studies import study
 from sojourn.threads import set_threads, set_threads_from_environment
 
 __all__ = [
@@ -69,6 +70,7 @@ __all__ = [
     "progressive",
     "read_table",
     "set_threads",
+    "study",
     "write_table",
 ]
 

@@ -14,6 +14,7 @@ Examples
 from sojourn.progressive.block_table import Blocks, blocks
 from sojourn.progressive.counts import ExpectedCounts, expected_counts
 from sojourn.progressive.estimators import estimate
+from sojourn.progressive.general import with_misses
 from sojourn.progressive.laws import BlockLaw
 from sojourn.progressive.misses import miss_probability
 from sojourn.progressive.sequences import Sequences, reconstruct
@@ -30,4 +31,5 @@ __all__ = [
     "expected_counts",
     "miss_probability",
     "reconstruct",
+    "with_misses",
 ]

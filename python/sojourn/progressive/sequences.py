@@ -73,14 +73,25 @@ class Sequences:
         return padded
 
     def to_panel(self, *, keep_zeros: bool = False) -> Panel:
-        """The looks as the outcome "y". A 0 is a missed look, or with `keep_zeros` an outcome."""
+        """The looks as the outcome "y", in which a 0 becomes a blank.
+
+        With `keep_zeros` it stays an outcome, for `with_misses`. First looks then only give the
+        state, as they say nothing of the chance of a miss.
+        """
         ids = np.arange(len(self)) if self.subjects is None else self.subjects
-        columns = {"subject": ids.repeat(self.lengths), "y": self.looks}
+        columns: dict[str, Any] = {"subject": ids.repeat(self.lengths), "y": self.looks}
+        options: dict[str, Any] = {"missing": [0]}
+        if keep_zeros:
+            first = np.zeros(len(self.looks), bool)
+            first[self.offsets[:-1]] = True
+            columns |= {
+                "y": np.where(first & (self.looks == 0), np.nan, self.looks),
+                "first": first,
+            }
+            options = {"verified": "first"}
         if self.counts is not None:
-            columns["count"] = self.counts.repeat(self.lengths)
-        count = None if self.counts is None else "count"
-        missing = None if keep_zeros else [0]
-        return Panel(columns, subject="subject", outcome="y", missing=missing, count=count)
+            columns["count"], options["count"] = self.counts.repeat(self.lengths), "count"
+        return Panel(columns, subject="subject", outcome="y", **options)
 
     def refusal(self, subject: int, states: int) -> DataError:
         """The error for a subject whose looks no progressive chain can produce."""
