@@ -62,6 +62,37 @@ def test_wear_out_in_two_stages_matches_quadrature():
     assert wear.mean_sojourn()[2] == np.inf
 
 
+def test_weibull_wear_out_matches_its_simulation():
+    pump = sj.SemiMarkov(
+        {
+            "up": {"down": (0.7, stats.weibull_min(2, scale=10)), "up": (0.3, stats.uniform(2, 3))},
+            "down": {"up": (0.98, stats.lognorm(0.5)), "scrapped": (0.02, stats.gamma(0.5))},
+        },
+        initial="up",
+    )
+    paths = pump.simulate(20_000, until=100, seed=1)
+    first_failure = paths[paths.state != "up"].groupby("subject").time.first()
+    for value, draws in [
+        (pump.availability(100, up="up"), paths.groupby("subject").state.last() == "up"),
+        (pump.occupancy(12)[1], paths[paths.time <= 12].groupby("subject").state.last() == "down"),
+        (pump.reliability(9, up="up"), first_failure > 9),
+        (pump.mttf(up="up"), first_failure),
+        (pump.renewal_function(100)[0].sum(), paths.groupby("subject").size()),
+    ]:
+        assert abs(value - draws.mean()) < 4 * draws.sem()
+
+
+def test_simulation_stops_where_it_is_told():
+    process = exponential_twin(GENERATOR)
+    paths = process.simulate(3, jumps=50, seed=2)
+    assert paths.groupby("subject").size().tolist() == [51] * 3
+    assert paths.equals(process.simulate(3, jumps=50, seed=2))
+    with pytest.raises(sj.ModelError, match="never end"):
+        process.simulate(3)
+    with pytest.raises(sj.ModelError, match="limit"):
+        process.simulate(3, until=1e12)
+
+
 def test_an_unreachable_tolerance_is_reported(monkeypatch):
     monkeypatch.setattr("sojourn.markov.renewal._MOST_ENTRIES", 1)
     part = sj.SemiMarkov({0: {0: stats.uniform(1, 1e-3)}})

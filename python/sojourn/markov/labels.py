@@ -7,19 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sojourn._typing import Bools, Floats, Label
-from sojourn.errors import ModelError, unknown
+from sojourn.errors import ModelError
+from sojourn.parameters import as_number
+from sojourn.states import by_state, position
 
 StateSet: TypeAlias = Label | Iterable[Label]
 """One state, or several."""
 
 ByState: TypeAlias = Mapping[Label, float] | ArrayLike
 """A number for each state: a list in their order, or a dict in which the rest are 0."""
-
-
-def position(states: Sequence[Label], state: object) -> int:
-    if isinstance(state, bool | np.bool_) or state not in states:
-        raise ModelError(unknown("state", state, states))
-    return states.index(state)
 
 
 def members(states: Sequence[Label], chosen: StateSet, name: str) -> Bools:
@@ -30,17 +26,11 @@ def members(states: Sequence[Label], chosen: StateSet, name: str) -> Bools:
     if not labels:
         raise ModelError(f"{name}= must name at least one state.")
     mask = np.zeros(len(states), dtype=bool)
-    mask[[position(states, label) for label in labels]] = True
+    mask[[position(label, states) for label in labels]] = True
     return mask
 
 
-def by_state(states: Sequence[Label], values: ByState, name: str) -> Floats:
+def amounts(states: Sequence[Label], given: ByState, name: str) -> Floats:
     """The argument `name` as one finite number for each state."""
-    if isinstance(values, Mapping):
-        vector = np.zeros(len(states))
-        vector[[position(states, state) for state in values]] = list(values.values())
-    else:
-        vector = np.asarray(values, dtype=float)
-    if vector.shape != (len(states),) or not np.isfinite(vector).all():
-        raise ModelError(f"{name}= must give a finite number for each of the {len(states)} states.")
-    return vector
+    entries = by_state(given, states, f"{name}=")
+    return np.array([0.0 if entry is None else as_number(entry, name) for entry in entries])

@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sojourn import limits
-from sojourn._typing import Bools, Floats, Label
+from sojourn._typing import Bools, Floats, Ints, Label
 from sojourn.errors import ModelError
 from sojourn.markov.dynamics import Dynamics, as_times
 from sojourn.markov.elimination import closed_classes, stationary_law, with_row_sums
-from sojourn.markov.labels import StateSet, by_state, members, position
+from sojourn.markov.labels import StateSet, members
 from sojourn.markov.renewal import OfTime, Solution, solve_renewal
 from sojourn.markov.system import System
+from sojourn.models.chains import DTMC
+from sojourn.models.model import labelled
 from sojourn.models.quantities.base import Initial
+from sojourn.randomness import Seed, generator, require_rows, whole_number
+from sojourn.states import as_labels, position
+from sojourn.structure.initial import read_law
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _TOLERANCE = 1e-6
+_BLOCK_ROWS = 1_000_000
 
 
 class Move(NamedTuple):
@@ -64,7 +73,7 @@ class SemiMarkov:
         ):
             raise ModelError("Give the moves as a dict of dicts, such as {'up': {'down': law}}.")
         targets = (target for row in moves.values() for target in row)
-        self._states = tuple(dict.fromkeys([*moves, *targets]))
+        self._states = as_labels(dict.fromkeys([*moves, *targets]), "The states")
         limits.require_within(len(self._states), limits.SEMI_MARKOV_STATES, "semi-Markov states")
         self._moves = [move for state, row in moves.items() for move in self._read(state, row)]
         if not self._moves:
@@ -178,6 +187,74 @@ class SemiMarkov:
         """The long-run share of time in the states `up`."""
         return self.stationary(initial=initial) @ members(self.states, up, "up")
 
+    def simulate(
+        self,
+        n: int = 1,
+        until: float | None = None,
+        *,
+        jumps: int | None = None,
+        initial: Initial = None,
+        seed: Seed = None,
+    ) -> pd.DataFrame:
+        """The `subject`, `time` and `state` of every start and jump in `n` paths.
+
+        A path ends at the time `until`, after `jumps` moves, or when it is absorbed.
+
+        Examples
+        --------
+        >>> from scipy.stats import weibull_min
+        >>> part = sj.SemiMarkov({"up": {"down": weibull_min(2)}}, initial="up")
+        >>> part.simulate(2, seed=1)["state"].tolist()
+        ['up', 'down', 'up', 'down']
+        """
+        import pandas as pd
+
+        n, start, rng = whole_number(n, "n"), self._start(initial), generator(seed)
+        end = np.inf if until is None else float(as_times(until, "until"))
+        most = np.inf if jumps is None else whole_number(jumps, "jumps", least=0)
+        expected = min(most, self._rough_jumps(start, end))
+        if expected == np.inf:
+            raise ModelError("These paths may never end; give until= or jumps=.")
+        require_rows(n * (1 + expected))
+
+        subjects, times, states = np.arange(n), np.zeros(n), rng.choice(len(start), n, p=start)
+        found, done, block = [(subjects, times, states)], 0, 8
+        while len(subjects) and done < most:
+            block = int(min(2 * block, most - done, 1 + _BLOCK_ROWS // len(subjects)))
+            entered, waits = self._draw_moves(states, block, rng)
+            moments = times[:, None] + waits.cumsum(axis=1)
+            kept = np.isfinite(moments) & (moments <= end)
+            found.append((subjects.repeat(kept.sum(axis=1)), moments[kept], entered[kept]))
+            require_rows(sum(len(rows) for rows, _, _ in found))
+            going, done = kept[:, -1], done + block
+            subjects, times, states = subjects[going], moments[going, -1], entered[going, -1]
+        subjects, times, states = map(np.concatenate, zip(*found, strict=True))
+        paths = {"subject": subjects, "time": times, "state": labelled(states, self.states)}
+        return pd.DataFrame(paths).sort_values("subject", kind="stable", ignore_index=True)
+
+    def _draw_moves(self, now: Ints, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+        """The next states of each path, and the wait for each, which is infinite once absorbed."""
+        chances = self.next_state()
+        embedded = DTMC(chances + np.diag(~chances.any(axis=1)))
+        visited = np.empty((len(now), count + 1), dtype=np.int64)
+        for state in np.unique(now).tolist():
+            steps = embedded.sample(count + 1, int(np.sum(now == state)), initial=state, seed=rng)
+            visited[now == state] = steps.covariates("state")["state"].reshape(-1, count + 1)
+        made = visited[:, :-1] * len(chances) + visited[:, 1:]
+        waits = np.full(made.shape, np.inf)
+        for move in self._moves:
+            chosen = made == move.source * len(chances) + move.target
+            waits[chosen] = move.law.rvs(size=chosen.sum(), random_state=rng)
+        return visited[:, 1:], waits
+
+    def _rough_jumps(self, start: Floats, end: float) -> float:
+        """About how many moves a path makes by `end`, from the mean sojourns."""
+        chances, means = self.next_state(), self.mean_sojourn()
+        # Any finite stand-in serves for an infinite mean, as the rows are counted as they come.
+        rates = chances / np.where(np.isfinite(means), means, min(end, 1e9) or 1.0)[:, None]
+        twin = Dynamics(self.states, (with_row_sums(rates, 0.0),))
+        return float(twin.accumulate(start, end, [rates.sum(axis=1, keepdims=True)])[0])
+
     def _chance_of_being(
         self, sets: Floats | Bools, t: ArrayLike, tol: float, leaving: Bools | None = None
     ) -> Floats:
@@ -207,12 +284,7 @@ class SemiMarkov:
             if self._initial is None:
                 raise ModelError("Say where the process starts, with initial=.")
             return self._initial
-        if isinstance(initial, str | int | np.integer):
-            initial = {self.states[position(self.states, initial)]: 1.0}
-        law = by_state(self.states, initial, "initial")
-        if (law < 0).any() or not np.isclose(law.sum(), 1, rtol=0, atol=1e-6):
-            raise ModelError("initial= must be a state, or probabilities that sum to 1.")
-        return law / float(law.sum())
+        return read_law(initial, self.states)
 
     def _read(self, state: Label, row: Mapping[Label, Any]) -> list[Move]:
         """The moves out of one state, checked."""
@@ -235,7 +307,7 @@ class SemiMarkov:
             if not 0 <= chance <= 1:
                 raise ModelError(f"{name} has the probability {chance}.")
             moves.append(
-                Move(position(self.states, state), position(self.states, target), chance, law)
+                Move(position(state, self.states), position(target, self.states), chance, law)
             )
         total = sum(move.chance for move in moves)
         if moves and abs(total - 1) > 1e-6:

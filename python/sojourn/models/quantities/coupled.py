@@ -12,8 +12,8 @@ from sojourn._typing import Covariates, Floats, Label
 from sojourn.errors import ModelError
 from sojourn.markov.coupling import redrawn, with_held_signal
 from sojourn.markov.dynamics import Dynamics
-from sojourn.markov.labels import position
 from sojourn.models.quantities.base import Initial, Outcomes, QuantityBase, Signal
+from sojourn.states import position
 
 
 class CoupledQuantities(QuantityBase):
@@ -75,7 +75,7 @@ class CoupledQuantities(QuantityBase):
         2.9
         """
         dynamics = self._jumping_dynamics(signal, covariates, since)
-        rates = dynamics.rates[0][position(self.states, state)]
+        rates = dynamics.rates[0][position(state, self.states)]
         now, laws = f(state, outcome), self._outcome_laws(covariates)
         return float(
             sum(

@@ -12,9 +12,10 @@ from sojourn.errors import ModelError, unknown
 from sojourn.markov import embedding
 from sojourn.markov.dynamics import Dynamics
 from sojourn.markov.elimination import off_diagonal
-from sojourn.markov.labels import ByState, StateSet, by_state, members, position
+from sojourn.markov.labels import ByState, StateSet, amounts, members
 from sojourn.markov.system import System
 from sojourn.models.quantities.base import Initial, QuantityBase
+from sojourn.states import position
 
 GeneratorMethod: TypeAlias = Literal["logarithm", "euler"]
 
@@ -217,7 +218,7 @@ class MultistateQuantities(QuantityBase):
         """
         if per_time is None and per_move is None:
             raise ModelError("Say what is earned, with per_time=, per_move= or both.")
-        flows = by_state(self.states, {} if per_time is None else per_time, "per_time")
+        flows = amounts(self.states, {} if per_time is None else per_time, "per_time")
         lumps = np.zeros((len(flows), len(flows)))
         for move, amount in (per_move or {}).items():
             is_move = isinstance(move, tuple) and len(move) == 2 and move[0] != move[1]
@@ -226,7 +227,7 @@ class MultistateQuantities(QuantityBase):
                     f"per_move= maps pairs (from, to) of different states to finite amounts, "
                     f"but it has {move!r}: {amount}."
                 )
-            lumps[position(self.states, move[0]), position(self.states, move[1])] = amount
+            lumps[position(move[0], self.states), position(move[1], self.states)] = amount
         dynamics = self._dynamics(covariates, since)
         rewards = [
             (flows + np.vecdot(rates, lumps))[:, None] for rates in _move_rates(dynamics, discount)
