@@ -25,6 +25,7 @@ from sojourn.models.chains import CTMC, DTMC
 from sojourn.models.hmm import HMM
 from sojourn.models.model import Model
 from sojourn.models.semi_markov import SemiMarkov
+from sojourn.results.comparison import compare
 from sojourn.results.estimate import Estimate
 from sojourn.results.fit import Fit
 from sojourn.results.nested import likelihood_ratio_test
@@ -63,6 +64,7 @@ __all__ = [
     "StudentT",
     "Weibull",
     "__version__",
+    "compare",
     "generator_from_counts",
     "generator_from_matrix",
     "likelihood_ratio_test",

@@ -11,6 +11,8 @@ FORMULA_TERMS = 5_000
 PARAMETERS = 50_000
 CURVATURE_PARAMETERS = 3_000
 """Free parameters for BFGS and for standard errors, which need a square matrix."""
+PROFILES = 1_000
+"""Elements of one quantity, or parameters, to profile at once."""
 SIMULATED_ROWS = 200_000_000
 """Jumps or observations in one simulation."""
 FOLLOW_UP = 1_000_000

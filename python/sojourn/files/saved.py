@@ -17,6 +17,7 @@ from sojourn.files.atomic import PathLike, atomic_write
 from sojourn.files.document import Entry
 from sojourn.files.saved_model import model_of, read_structure, write_structure
 from sojourn.fitting.coordinates import Coordinates
+from sojourn.fitting.penalty import read_strength
 from sojourn.fitting.search import Method, Options
 from sojourn.likelihood.record import DataRecord, Looks
 from sojourn.parameters import require_in_range, require_laws
@@ -164,19 +165,21 @@ def _write_search(search: Search) -> dict[str, Any]:
             "tol": float(options.tol),
             "seed": int(options.seed) if isinstance(options.seed, int | np.integer) else None,
             "covariance": "sandwich" if search.sandwich else "information",
+            "penalty": options.penalty or None,
         },
     }
 
 
 def _read_search(entry: Entry) -> Search:
     fields = entry.fields("converged iterations starts starts_that_agreed options")
-    given = fields["options"].fields("method n_starts max_iter tol seed covariance")
+    given = fields["options"].fields("method n_starts max_iter tol seed covariance penalty")
     options = Options(
         method=given["method"].choice(get_args(Method)),
         n_starts=given["n_starts"].maybe(Entry.count),
         max_iter=given["max_iter"].count(),
         tol=given["tol"].number(),
         seed=given["seed"].maybe(Entry.count),
+        penalty=read_strength(given["penalty"].maybe(Entry.number) or 0.0),
     )
     return Search(
         options,

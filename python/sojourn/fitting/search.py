@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -14,6 +14,7 @@ from sojourn._typing import Floats
 from sojourn.errors import ModelError, listed, unknown
 from sojourn.fitting import em
 from sojourn.fitting.order import in_order
+from sojourn.fitting.penalty import climb_penalised
 from sojourn.fitting.quasi_newton import climb
 from sojourn.fitting.runs import Run
 from sojourn.fitting.starts import Starts, states_are_exchangeable, usual_number_of_starts
@@ -44,6 +45,7 @@ class Options:
     tol: float = 1e-9
     seed: int | None = 0
     executor: Executor | None = None
+    penalty: float = 0.0
 
     def __post_init__(self) -> None:
         if self.method not in ("auto", "em", "bfgs"):
@@ -71,6 +73,8 @@ class Optimum(NamedTuple):
 
 def maximise(likelihood: Objective, options: Options) -> Optimum:
     structure, local = likelihood.structure, likelihood.local
+    if options.penalty:
+        return _maximise_penalised(likelihood, options)
     if structure.fixed_names:
         unset = np.flatnonzero(structure.fixed & np.isnan(structure.values))
         if len(unset):
@@ -98,6 +102,23 @@ def maximise(likelihood: Objective, options: Options) -> Optimum:
         )
         return optimum._replace(run=best, rivals=tuple(rivals))
     return optimum
+
+
+def _maximise_penalised(likelihood: Objective, options: Options) -> Optimum:
+    """The penalty is weak, so a rough search without it finds the optima to finish with it."""
+    if options.method == "em":
+        raise ModelError("EM has no closed-form step with a penalty; use method='auto'.")
+    if likelihood.structure.moves.function:
+        raise ModelError("penalty= cannot act on the parameters of a generator's function.")
+    rough = maximise(likelihood, replace(options, penalty=0.0, tol=max(options.tol, _ROUGH)))
+    finished = [
+        climb_penalised(likelihood, options.penalty, run.values, options.max_iter, options.tol)
+        for run in (rough.run, *rough.rivals)
+    ]
+    best, *others = _ranked(likelihood, finished)
+    kept = [best, *(run for run in others if _SAME_OPTIMUM < best.height - run.height < _NEAR_TIE)]
+    best, *rivals = (run._replace(loglik=likelihood.loglik(run.values)) for run in kept)
+    return Optimum(best, rough.n_starts, rough.n_reached, tuple(rivals))
 
 
 def _from_counts(likelihood: Objective, start: Floats) -> Floats | None:

@@ -17,6 +17,7 @@ from sojourn.data.design import Design
 from sojourn.data.panel import Panel, as_panel
 from sojourn.emissions.law import OutcomeLaw
 from sojourn.errors import ModelError, listed, unknown
+from sojourn.fitting.penalty import read_strength
 from sojourn.fitting.search import Method, Options, maximise
 from sojourn.likelihood.likelihood import Likelihood, weighted_subjects
 from sojourn.markov.dynamics import Dynamics
@@ -27,6 +28,7 @@ from sojourn.models.prediction import Outlook, RemainingLife, cases_of, situatio
 from sojourn.models.quantities import Quantities
 from sojourn.models.quantities.base import Initial, Signal
 from sojourn.models.simulation import Simulation
+from sojourn.models.subjects import SubjectScores
 from sojourn.parameters import as_number
 from sojourn.structure.initial import is_stationary, read_law
 from sojourn.structure.structure import INITIAL, MOVES, Structure
@@ -38,7 +40,7 @@ _MANY_SUBJECTS = 5
 """An initial law estimated from fewer says where those began, not where others will."""
 
 
-class Model(Quantities, Simulation):
+class Model(Quantities, Simulation, SubjectScores):
     """A chain seen directly, or an `HMM`. Models are immutable.
 
     Every number given to a model is a starting value for `fit`, and every zero is structural.
@@ -174,6 +176,7 @@ class Model(Quantities, Simulation):
         seed: int | None = 0,
         *,
         covariance: Literal["information", "sandwich"] | None = None,
+        penalty: bool | float = False,
         executor: Executor | None = None,
     ) -> Fit:
         """Maximise the likelihood.
@@ -197,6 +200,9 @@ class Model(Quantities, Simulation):
         covariance
             The inverse observed information, or the sandwich over subjects, which is the default
             with sampling weights.
+        penalty
+            For sparse data, imagined events that keep each rate, probability and effect off the
+            boundary: this many, or 0.5 for `True`. `loglik` leaves them out.
         executor
             Runs the starts, with the same result as here.
 
@@ -211,10 +217,8 @@ class Model(Quantities, Simulation):
         from sojourn.results.findings import Computed
         from sojourn.results.fit import Fit
 
-        limits = {"max_iter": max_iter, "tol": tol}
-        chosen: dict[str, Any] = {
-            name: value for name, value in limits.items() if value is not None
-        }
+        given = {"max_iter": max_iter, "tol": tol, "penalty": read_strength(penalty)}
+        chosen: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         options = Options(method, n_starts, seed=seed, executor=executor, **chosen)
         likelihood = objective(self, data)[0]
         sandwich = Fit.wants_sandwich(covariance, likelihood.record)

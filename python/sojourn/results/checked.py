@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+from concurrent.futures import Executor
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, cast
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from sojourn._typing import Floats
 from sojourn.checks.one_step import OneStep
 from sojourn.checks.prevalence import prevalence
 from sojourn.checks.residuals import residuals
+from sojourn.checks.transitions import Bands, Counts, TransitionTest
+from sojourn.errors import ModelError
 from sojourn.likelihood.likelihood import Likelihood
-from sojourn.randomness import Seed, generator
+from sojourn.randomness import Seed, generator, whole_number
+from sojourn.results.bootstrap import failure_notes
+from sojourn.results.refits import Refitter, attempt_all, seeds_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,17 +25,18 @@ if TYPE_CHECKING:
     from sojourn.results.fit import Fit
 
 
+def _simulated_statistic(refitter: Refitter, bands: Bands, seed: int) -> float:
+    panel, structure = refitter.simulated(seed), refitter.model.resolved()[0]
+    steps = OneStep(Likelihood(structure, panel, decoding=True), refitter.refit(panel))
+    return float(Counts.of(steps, bands).discrepancies.sum())
+
+
 class Checked:
     """Part of `Fit`. Each method takes `data=`, the fitted panel, which a loaded fit lacks."""
 
-    def _on(self, data: Any) -> tuple[Likelihood, Floats]:
-        """The likelihood of the fitted data, and the estimates."""
-        fit = cast("Fit", self)
-        return fit.model.bound(fit.fitted_data(data))
-
     def _one_step(self, data: Any) -> OneStep:
-        likelihood, values = self._on(data)
-        return OneStep(Likelihood(likelihood.structure, likelihood.panel, decoding=True), values)
+        fit = cast("Fit", self)
+        return OneStep(*fit.model.bound(fit.fitted_data(data), decoding=True))
 
     def prevalence(
         self,
@@ -76,3 +83,58 @@ class Checked:
         [-1.0, 1.0, -1.0, 1.0]
         """
         return residuals(self._one_step(data), generator(seed))
+
+    def transition_test(
+        self,
+        n: int = 199,
+        *,
+        groups: int = 3,
+        seed: Seed = 0,
+        executor: Executor | None = None,
+        data: Any = None,
+    ) -> TransitionTest:
+        """Observed against expected moves between looks, with a p-value by simulation.
+
+        A small p-value says that rates change over time, or depend on the time in a state or on
+        something that the model lacks. For a hidden chain the states are the filtered laws.
+
+        Parameters
+        ----------
+        n
+            How many studies to simulate from the fit, and fit again.
+        groups
+            Into how many periods of follow-up, and lengths of gap, the intervals are divided.
+        seed, executor
+            As for `bootstrap`.
+
+        Examples
+        --------
+        >>> fit = sj.DTMC(2).fit([0, 1] * 30 + [0] * 30 + [1] * 30)
+        >>> fit.transition_test(19).p_value
+        0.05
+        """
+        fit, steps = cast("Fit", self), self._one_step(data)
+        if fit.record.has_sampling_weights:
+            raise ModelError("With sampling weights the design of the study cannot be simulated.")
+        bands = Bands.of(steps, whole_number(groups, "groups"))
+        counts = Counts.of(steps, bands)
+        task = partial(_simulated_statistic, fit._refitter(data), bands)
+        results = attempt_all(task, seeds_for(n, seed), "Simulating", executor)
+        notes, statistic = failure_notes(results), float(counts.discrepancies.sum())
+        simulated = np.array([result for result in results if not isinstance(result, str)])
+        # Equal statistics differ by the tolerance of their fits.
+        p_value = (1 + int((simulated >= statistic - 1e-3).sum())) / (1 + len(simulated))
+        table = counts.to_frame(bands, steps.moves.states, steps.moves.step)
+        failed = len(results) - len(simulated)
+        return TransitionTest(table, statistic, p_value, simulated, failed, notes)
+
+    def subject_logliks(self, data: Any = None) -> pd.Series[float]:
+        """Each fitted subject's log-likelihood. For other subjects, use that of `model`.
+
+        Examples
+        --------
+        >>> sj.DTMC(2).fit([[0, 0, 1], [1, 1]]).subject_logliks().round(3).tolist()
+        [-1.386, 0.0]
+        """
+        fit = cast("Fit", self)
+        return fit.model.subject_logliks(fit.fitted_data(data))

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 from sojourn._typing import Floats
 from sojourn.data.panel import NEEDS_MEMORY, Panel
 from sojourn.errors import DataError, ModelError, listed
+from sojourn.fitting.penalty import penalised
 from sojourn.fitting.search import Optimum, Options, degenerate_states
 from sojourn.likelihood.objective import Objective
 from sojourn.likelihood.record import DataRecord, Looks
@@ -86,7 +87,8 @@ class Computed:
     @cached_property
     def uncertainty(self) -> Uncertainty:
         complete = self._optimum.closed_form
-        return measure(self._likelihood, self.values, self.search.sandwich, complete)
+        objective = penalised(self._likelihood, self.search.options.penalty)
+        return measure(objective, self.values, self.search.sandwich, complete)
 
     @cached_property
     def urgent_notes(self) -> list[str]:

@@ -22,8 +22,10 @@ from sojourn.results.checked import Checked
 from sojourn.results.estimate import Axes, Estimate, wald_limits
 from sojourn.results.findings import Computed, Findings
 from sojourn.results.generators import estimate_generator, inspection_rate
-from sojourn.results.intervals import normal_interval
+from sojourn.results.intervals import BY_REFITTING, normal_interval
 from sojourn.results.predictions import EstimatedPredictions
+from sojourn.results.quantities import Target
+from sojourn.results.refitted import Refitted
 from sojourn.results.summary import Summary, summarise
 from sojourn.results.uncertainty import Uncertainty
 
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Fit(EstimatedPredictions, Checked):
+class Fit(EstimatedPredictions, Checked, Refitted):
     """The result of `model.fit`, or of `sojourn.load`.
 
     Each quantity of a model, such as `transition_matrix` or `mttf`, is also a method here, and
@@ -43,6 +45,8 @@ class Fit(EstimatedPredictions, Checked):
         Whether the optimum was reached to the tolerance.
     n_iter
         The iterations that the best start took.
+    penalty
+        The strength of the penalty, or 0. `loglik`, and so `aic` and `bic`, never include it.
     n_starts, n_reached
         How many starts were tried, and how many of those that were not dropped early ended here.
 
@@ -58,6 +62,7 @@ class Fit(EstimatedPredictions, Checked):
         self._options, self.sandwich, self.converged, self.n_iter, self.n_starts, self.n_reached = (
             findings.search
         )
+        self.penalty = self._options.penalty
         if self._options.tol > 0 and isinstance(findings, Computed):
             for note in findings.urgent_notes:
                 warnings.warn(note, FitWarning, stacklevel=3)
@@ -332,7 +337,8 @@ class Fit(EstimatedPredictions, Checked):
             method's interval is symmetric on this scale, and so stays in range.
         method
             "delta", or "simulation" from the estimates' normal law, which takes `n=` draws and a
-            `seed=`.
+            `seed=`. These do not rest on that law, and take `executor=` and `data=`: "profile", as
+            in `profile`; and "bootstrap" or "parametric", with the `n=` and `seed=` of `bootstrap`.
 
         Examples
         --------
@@ -340,6 +346,8 @@ class Fit(EstimatedPredictions, Checked):
         >>> round(fit.estimate(lambda m: m.mean_sojourn()[0], scale="log").se, 3)
         1.369
         """
+        if method in BY_REFITTING:
+            return self._by_refitting(Target(f, scale, name, axes or {}), level, method, options)
 
         def at(values: Floats) -> Floats:
             return np.asarray(f(self._model_at(values)), dtype=float)

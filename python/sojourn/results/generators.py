@@ -15,6 +15,7 @@ from sojourn.markov import embedding
 from sojourn.markov.elimination import off_diagonal, with_row_sums
 from sojourn.models.model import Model
 from sojourn.results.estimate import Estimate
+from sojourn.results.intervals import BY_REFITTING, METHODS
 from sojourn.structure.moves import Moves
 from sojourn.structure.structure import MOVES
 
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 _REGULAR = {"logarithm": embedding.logarithm, "euler": embedding.euler}
 _POISSON = {"resolvent": embedding.resolvent, "uniformized": embedding.uniformized}
-_INTERVALS = ("delta", "simulation")
 
 
 def inspection_rate(looks: Looks, level: float = 0.95) -> Estimate:
@@ -43,13 +43,15 @@ def estimate_generator(
     options: dict[str, Any],
 ) -> Estimate:
     """What `Fit.generator` gives."""
-    if method in _INTERVALS:
+    if method in METHODS:
         method, options = None, {**options, "method": method}
     elif "interval" in options:
         options["method"] = options.pop("interval")
     if method not in (None, *_REGULAR, *_POISSON):
-        raise ModelError(unknown("method", method, [*_REGULAR, *_POISSON, *_INTERVALS]))
+        raise ModelError(unknown("method", method, [*_REGULAR, *_POISSON, *METHODS]))
     panel = None if data is None and poisson_span is None else fit.fitted_data(data)
+    if refits := options.get("method") in BY_REFITTING:
+        options["data"] = data
     step, given = fit.model.resolved()[0].moves.step, {"covariates": covariates, "since": since}
     if step is None:
         if poisson_span is not None or method is not None:
@@ -68,6 +70,9 @@ def estimate_generator(
     if method not in formulas:
         need = "needs poisson_span=" if rate is None else "is for regular looks, not Poisson ones"
         raise ModelError(f"method={method!r} {need}.")
+
+    if refits and rate is not None:
+        raise ModelError("For this interval with Poisson looks, fit a CTMC to the same Panel.")
 
     def closed_form(model: Model) -> Floats:
         matrix = model.transition_matrix(covariates=covariates, since=since)

@@ -1,14 +1,17 @@
 """Intervals that rest on the estimates' normal law."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from sojourn._typing import Floats, Scale
-from sojourn.errors import ModelError, unknown
+from sojourn.errors import ModelError, listed, unknown
 from sojourn.results.estimate import normal_quantile, wald_limits
 from sojourn.results.uncertainty import Uncertainty
 from sojourn.tasks import progress
+
+BY_REFITTING = ("profile", "bootstrap", "parametric")
+METHODS = ("delta", "simulation", *BY_REFITTING)
 
 
 def normal_interval(
@@ -21,14 +24,12 @@ def normal_interval(
     seen_directly: bool,
     n: int | None = None,
     seed: int | None = 0,
+    **others: object,
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """The value, standard error and limits of a function of the parameter vector.
-
-    Elements that the data do not determine get no error and, if they rest on a state of which a
-    chain seen directly has no data, no value.
-    """
-    if method not in ("delta", "simulation"):
-        raise ModelError(unknown("method", method, ["delta", "simulation"]))
+    """The value, standard error and limits of a function of the parameter vector."""
+    if method not in METHODS:
+        raise ModelError(unknown("method", method, METHODS))
+    refuse_options(method, others)
     if method == "delta" and n is not None:
         raise ModelError("n= counts draws, and the delta method takes none.")
     normal_quantile(level)
@@ -39,7 +40,25 @@ def normal_interval(
     else:
         draws = _draws(uncertainty, f, 1_000 if n is None else n, seed)
         se, lower, upper = spread_of(draws, value, level)
+    return where_determined(uncertainty, f, seen_directly, value, se, lower, upper)
 
+
+def refuse_options(method: str, options: Iterable[str]) -> None:
+    if names := [f"{name}=" for name in options]:
+        raise ModelError(f"Neither the quantity nor method={method!r} takes {listed(names)}.")
+
+
+def where_determined(
+    uncertainty: Uncertainty,
+    f: Callable[[Floats], Floats],
+    seen_directly: bool,
+    value: Floats,
+    se: Floats,
+    lower: Floats,
+    upper: Floats,
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Elements that the data do not determine get no error and, if they rest on a state of which a
+    chain seen directly has no data, no value."""
     flatness = uncertainty.flatness
     unknowable = uncertainty.moved(f, value, se, flatness.undetermined)
     if seen_directly:

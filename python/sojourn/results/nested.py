@@ -41,6 +41,8 @@ def likelihood_ratio_test(first: Fit, second: Fit) -> LikelihoodRatio:
     1
     """
     require_comparable(first, second)
+    if first.penalty or second.penalty:
+        raise ModelError("The test compares maxima of the likelihood, so fit without penalty=.")
     smaller, larger = sorted((first, second), key=lambda fit: fit.n_params)
     df, statistic = larger.n_params - smaller.n_params, 2 * (larger.loglik - smaller.loglik)
     if df == 0:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import methodcaller
 from types import MethodType
 from typing import Any, NamedTuple, Protocol, cast
 
@@ -75,7 +76,7 @@ class Estimated:
         axes = time_axes(arguments.get("t"))
         axes.update({axis: _labels(model, axis, arguments) for axis in self.axes})
         name = self.name
-        return Target(lambda m: getattr(m, name)(*args, **kwargs), self.scale, name, axes)
+        return Target(methodcaller(name, *args, **kwargs), self.scale, name, axes)
 
 
 def time_axes(t: Any, name: str = "t") -> dict[str, Sequence[Any]]:

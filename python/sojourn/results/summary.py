@@ -54,6 +54,8 @@ def facts(fit: Fit) -> list[tuple[str, str]]:
     search += _counted(fit.n_iter, "iteration")
     if fit.n_starts > 1:
         search += f"; {fit.n_reached} of {fit.n_starts} starts reached this optimum"
+    if fit.penalty:
+        search += f"; penalty {fit.penalty:g}"
     return [
         ("Model", repr(fit.model)),
         ("Data", f"{_counted(data.n_subjects, 'subject')}, {_counted(data.n_rows, 'row')}{unit}"),
