@@ -215,8 +215,22 @@ impl<'a> Emission<'a> {
         let d = self.states;
         let is_table = |(placed, _): &(&Placed, _)| matches!(*placed.term.0, Kind::Table(_));
         let mut shift = splat(simd, 0.0);
-        if self.block.is_none() && self.terms.iter().all(is_table) {
-            densities.fill(N::constant(simd, 1.0));
+        let mut tables =
+            self.terms
+                .iter()
+                .filter_map(|(placed, constants)| match &*placed.term.0 {
+                    Kind::Table(term) => Some((term, (tile, d, &constants[..]))),
+                    _ => None,
+                });
+        let only_tables = self.block.is_none() && self.terms.iter().all(is_table);
+        if let Some((term, at)) = only_tables.then(|| tables.next()).flatten() {
+            term.combine(
+                simd,
+                at,
+                densities,
+                #[inline(always)]
+                |_, factor| N::new(factor),
+            );
         } else {
             self.logs(simd, tile, logs);
             for step in 0..tile.steps.len() {
@@ -234,16 +248,14 @@ impl<'a> Emission<'a> {
                 *density = N::exp(log);
             }
         }
-        for (placed, constants) in &self.terms {
-            if let Kind::Table(term) = &*placed.term.0 {
-                term.combine(
-                    simd,
-                    (tile, d, constants),
-                    densities,
-                    #[inline(always)]
-                    |product, factor| product * N::new(factor),
-                );
-            }
+        for (term, at) in tables {
+            term.combine(
+                simd,
+                at,
+                densities,
+                #[inline(always)]
+                |product, factor| product * N::new(factor),
+            );
         }
         shift
     }

@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::Family;
-use super::regression::Regression;
+use super::regression::{Regression, specialised};
 use crate::Result;
 use crate::engine::em::{Limits, NO_WEIGHT, Scale};
 use crate::engine::lanes::{Lanes, Tile};
@@ -107,11 +107,17 @@ impl Normal {
         for (k, &state) in data.states.iter().enumerate() {
             let (mean, sharpness, height) = (constants[k], constants[n + k], constants[2 * n + k]);
             let effects = data.effects(&constants[3 * n..], k);
-            for (step, y) in outcomes.iter().enumerate() {
-                let y = y.load(simd);
-                let z = data.predict(-y + mean, effects, cells.start + step) * sharpness;
-                logs[step * d + state] += only(!y.is_nan(), z.mul_add(-z, height));
-            }
+            specialised(
+                effects,
+                #[inline(always)]
+                |effects| {
+                    for (step, y) in outcomes.iter().enumerate() {
+                        let y = y.load(simd);
+                        let z = data.predict(-y + mean, effects, cells.start + step) * sharpness;
+                        logs[step * d + state] += only(!y.is_nan(), z.mul_add(-z, height));
+                    }
+                },
+            );
         }
     }
 
@@ -130,20 +136,29 @@ impl Normal {
         for (k, &state) in data.states.iter().enumerate() {
             let (mean, effects) = (constants[k], data.effects(&constants[3 * n..], k));
             let mut moments = [splat(simd, 0.0); 3];
-            weighted.clear();
-            for (step, y) in outcomes.iter().enumerate() {
-                let y = y.load(simd);
-                let seen = !y.is_nan();
-                let residual = only(seen, -data.predict(-y + mean, effects, cells.start + step));
-                let weight = only(seen, posteriors[step * d + state]);
-                let product = weight * residual;
-                moments[0] += weight;
-                moments[1] += product;
-                moments[2] = product.mul_add(residual, moments[2]);
-                if !effects.is_empty() {
-                    weighted.push(product);
-                }
+            if !effects.is_empty() {
+                weighted.resize(outcomes.len(), splat(simd, 0.0));
             }
+            specialised(
+                effects,
+                #[inline(always)]
+                |effects| {
+                    for (step, y) in outcomes.iter().enumerate() {
+                        let y = y.load(simd);
+                        let seen = !y.is_nan();
+                        let residual =
+                            only(seen, -data.predict(-y + mean, effects, cells.start + step));
+                        let weight = only(seen, posteriors[step * d + state]);
+                        let product = weight * residual;
+                        moments[0] += weight;
+                        moments[1] += product;
+                        moments[2] = product.mul_add(residual, moments[2]);
+                        if !effects.is_empty() {
+                            weighted[step] = product;
+                        }
+                    }
+                },
+            );
             for (order, moment) in moments.iter().enumerate() {
                 sums[order * n + k] += moment.reduce_sum();
             }

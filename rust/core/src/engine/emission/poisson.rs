@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::Family;
-use super::regression::Regression;
+use super::regression::{Regression, specialised};
 use crate::Result;
 use crate::engine::em::{Limits, NO_WEIGHT, Scale};
 use crate::engine::lanes::{Lanes, Rows, Tile};
@@ -101,13 +101,21 @@ impl Poisson {
         for (k, &state) in data.states.iter().enumerate() {
             let (log_mean, mean) = (constants[k], constants[n + k]);
             let effects = data.effects(&constants[2 * n..], k);
-            for (step, (y, log_factorial)) in outcomes.iter().zip(log_factorials).enumerate() {
-                let y = y.load(simd);
-                let (linear, factor) = self.factor(simd, effects, cells.start + step);
-                let power = only(y.simd_gt(0.0), y * (linear + log_mean));
-                let log = power - factor.mul_add(mean, log_factorial.load(simd));
-                logs[step * d + state] += only(!y.is_nan(), log);
-            }
+            specialised(
+                effects,
+                #[inline(always)]
+                |effects| {
+                    for (step, (y, log_factorial)) in
+                        outcomes.iter().zip(log_factorials).enumerate()
+                    {
+                        let y = y.load(simd);
+                        let (linear, factor) = self.factor(simd, effects, cells.start + step);
+                        let power = only(y.simd_gt(0.0), y * (linear + log_mean));
+                        let log = power - factor.mul_add(mean, log_factorial.load(simd));
+                        logs[step * d + state] += only(!y.is_nan(), log);
+                    }
+                },
+            );
         }
     }
 
@@ -126,19 +134,28 @@ impl Poisson {
         for (k, &state) in data.states.iter().enumerate() {
             let (mean, effects) = (constants[n + k], data.effects(&constants[2 * n..], k));
             let (mut counts, mut factors) = (splat(simd, 0.0), splat(simd, 0.0));
-            residuals.clear();
-            for (step, y) in outcomes.iter().enumerate() {
-                let (y, weight) = (y.load(simd), posteriors[step * d + state]);
-                let factor = self.factor(simd, effects, cells.start + step).1;
-                // A state whose mean is vast has no weight, though the underflow guard lends it some.
-                let counted = !y.is_nan() & weight.simd_gt(NO_WEIGHT);
-                let (count, factor) = (only(counted, weight * y), only(counted, weight * factor));
-                counts += count;
-                factors += factor;
-                if !effects.is_empty() {
-                    residuals.push(factor.mul_add(-mean, count));
-                }
+            if !effects.is_empty() {
+                residuals.resize(outcomes.len(), splat(simd, 0.0));
             }
+            specialised(
+                effects,
+                #[inline(always)]
+                |effects| {
+                    for (step, y) in outcomes.iter().enumerate() {
+                        let (y, weight) = (y.load(simd), posteriors[step * d + state]);
+                        let factor = self.factor(simd, effects, cells.start + step).1;
+                        // A state whose mean is vast has no weight, though the underflow guard lends it some.
+                        let counted = !y.is_nan() & weight.simd_gt(NO_WEIGHT);
+                        let (count, factor) =
+                            (only(counted, weight * y), only(counted, weight * factor));
+                        counts += count;
+                        factors += factor;
+                        if !effects.is_empty() {
+                            residuals[step] = factor.mul_add(-mean, count);
+                        }
+                    }
+                },
+            );
             sums[k] += counts.reduce_sum();
             sums[n + k] += factors.reduce_sum();
             data.count_effects(simd, (cells.start, &residuals), &mut sums[2 * n..], k);

@@ -9,7 +9,7 @@ use fearless_simd_macros::simd;
 use super::Family;
 use crate::engine::em::{Limits, Scale, share_out};
 use crate::engine::lanes::{Codes, Lanes, Rows, Tile};
-use crate::engine::vector::{LANES, Vector};
+use crate::engine::vector::{LANES, Vector, splat, transpose};
 use crate::{Error, Result};
 
 const MOST_SYMBOLS: usize = 100_000;
@@ -83,7 +83,17 @@ impl Table {
             for (row, code) in rows.iter_mut().zip(codes.0) {
                 *row = &table[(code + 1) as usize * d..][..d];
             }
-            for (state, out) in out[step * d..][..d].iter_mut().enumerate() {
+            let (groups, rest) = out[step * d..][..d].as_chunks_mut::<LANES>();
+            for (k, group) in groups.iter_mut().enumerate() {
+                let mut square = [splat(simd, 0.0); LANES];
+                for (run, row) in square.iter_mut().zip(rows) {
+                    *run = Vector::from_slice(simd, &row[k * LANES..][..LANES]);
+                }
+                for (out, entries) in group.iter_mut().zip(transpose(square)) {
+                    *out = merge(*out, entries);
+                }
+            }
+            for (state, out) in (groups.len() * LANES..d).zip(rest) {
                 *out = merge(*out, Vector::from_fn(simd, |lane| rows[lane][state]));
             }
         }
@@ -92,7 +102,7 @@ impl Table {
     #[simd]
     pub fn count<S: Simd>(
         &self,
-        _: S,
+        simd: S,
         tile: &Tile,
         d: usize,
         posteriors: &[Vector<S>],
@@ -102,10 +112,17 @@ impl Table {
             return;
         }
         for (step, codes) in self.codes.cells[tile.cells()].iter().enumerate() {
-            let weights = &posteriors[step * d..][..d];
-            for (lane, code) in codes.0.into_iter().enumerate() {
-                for (sum, weight) in sums[(code + 1) as usize * d..][..d].iter_mut().zip(weights) {
-                    *sum += weight[lane];
+            let rows = codes.0.map(|code| (code + 1) as usize * d);
+            let (squares, rest) = posteriors[step * d..][..d].as_chunks();
+            for (k, &square) in squares.iter().enumerate() {
+                for (row, weights) in rows.into_iter().zip(transpose(square)) {
+                    let run = &mut sums[row + k * LANES..][..LANES];
+                    (Vector::from_slice(simd, run) + weights).store_slice(run);
+                }
+            }
+            for (state, weights) in (d - rest.len()..).zip(rest) {
+                for (lane, row) in rows.into_iter().enumerate() {
+                    sums[row + state] += weights[lane];
                 }
             }
         }

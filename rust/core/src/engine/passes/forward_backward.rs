@@ -124,10 +124,10 @@ impl Job<'_> {
         }
         match (&mut tabulator, goal, &mut self.totals.sums) {
             (Some(tabulator), Goal::Sums, sums) if engine.is_sparse => {
-                tabulator.pull_back((chain, values), (&engine.pattern, &pairs), sums);
+                tabulator.pull_back(simd, chain, (&engine.pattern, &pairs), sums);
             }
             (Some(tabulator), Goal::Sums, sums) => {
-                tabulator.pull_back((chain, values), (&dense, &pairs), sums);
+                tabulator.pull_back(simd, chain, (&dense, &pairs), sums);
             }
             _ => {}
         }

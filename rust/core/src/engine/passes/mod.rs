@@ -49,7 +49,7 @@ impl Given<'_> {
 
     /// As many steps as keep a tile's buffers in the first-level cache, within reason.
     fn tile_steps(&self) -> usize {
-        (128 / self.engine.chain.states).clamp(16, 64)
+        (128 / self.engine.chain.states).clamp(4, 64)
     }
 }
 

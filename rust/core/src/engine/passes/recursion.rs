@@ -13,6 +13,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::Given;
+use crate::engine::chain::Chain;
 use crate::engine::lanes::Tile;
 use crate::engine::transition::{Step, Transition};
 use crate::engine::vector::{Lanewise, Number, Shape, Vector};
@@ -75,7 +76,7 @@ pub trait Recursion<S: Simd, N: Number<S>>: Send {
     ) -> N;
 
     /// As [`Transition::drain`].
-    fn drain(&mut self, simd: S, sums: &mut [f64]) -> Vec<N::Scalar>;
+    fn drain(&mut self, simd: S, chain: &Chain, sums: &mut [f64]) -> Vec<N::Scalar>;
 }
 
 impl<S: Simd, N: Number<S>, T: Transition<S, N>> Recursion<S, N> for T {
@@ -166,7 +167,7 @@ impl<S: Simd, N: Number<S>, T: Transition<S, N>> Recursion<S, N> for T {
         total
     }
 
-    fn drain(&mut self, simd: S, sums: &mut [f64]) -> Vec<N::Scalar> {
-        Transition::drain(self, simd, sums)
+    fn drain(&mut self, simd: S, chain: &Chain, sums: &mut [f64]) -> Vec<N::Scalar> {
+        Transition::drain(self, simd, chain, sums)
     }
 }

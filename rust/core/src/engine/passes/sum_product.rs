@@ -96,6 +96,11 @@ impl<S: Simd, N: Number<S>> SumProduct<'_, S, N> {
         self.given.engine.chain.states
     }
 
+    /// Enough to repay the reading and writing of the sums over pairs of states.
+    fn backward_tile_steps(&self) -> usize {
+        self.given.tile_steps().max(16)
+    }
+
     fn sweep<'a>(&'a self, tile: &'a Tile) -> Sweep<'a, N> {
         Sweep {
             given: self.given,
@@ -189,7 +194,7 @@ impl<S: Simd, N: Number<S>> SumProduct<'_, S, N> {
         end: Option<&[N]>,
         (mut sums, mut smoothed): (Option<&mut [f64]>, Option<&mut Parts<f64>>),
     ) -> Vector<S> {
-        let (d, most) = (self.states(), self.given.tile_steps());
+        let (d, most) = (self.states(), self.backward_tile_steps());
         let weights = match &self.given.engine.weights {
             Some(weights) if sums.is_some() => {
                 Vector::load_array(simd, block.pieces.map(|piece| weights[piece.subject]))
@@ -364,7 +369,7 @@ impl<S: Simd, N: Number<S>> Pass for SumProduct<'_, S, N> {
 
     fn space(&self) -> Self::Space {
         let (d, zero) = (self.states(), N::constant(self.simd, 0.0));
-        let tile = self.given.tile_steps() * d;
+        let tile = self.backward_tile_steps() * d;
         Space {
             recursion: recursion(self.simd, self.engine()),
             alphas: Vec::new(),
@@ -431,7 +436,10 @@ impl<S: Simd, N: Number<S>> Pass for SumProduct<'_, S, N> {
             }
         }
         if counts {
-            outcome.pairs = space.recursion.drain(self.simd, &mut outcome.sums);
+            outcome.pairs =
+                space
+                    .recursion
+                    .drain(self.simd, &self.engine().chain, &mut outcome.sums);
         }
         outcome
     }

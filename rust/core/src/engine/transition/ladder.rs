@@ -71,11 +71,12 @@ impl<N> Ladder<N> {
         self.gradients.clear();
         self.inputs.resize(self.weights.len() * d, zero);
         self.scratch.resize(d, zero);
-        Moves {
-            poisson: moves.poisson * power_of_two(1 - rungs),
-            geometric: splat(simd, 0.0),
-            fixed: is_poisson.select(splat(simd, -1.0), splat(simd, 1.0)),
-        }
+        let single = only(!is_poisson, splat(simd, 1.0));
+        Moves::new(
+            moves.poisson * power_of_two(1 - rungs),
+            splat(simd, 0.0),
+            single,
+        )
     }
 
     /// Row `i` of M_0, for the caller to fill.

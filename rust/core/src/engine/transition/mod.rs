@@ -4,6 +4,7 @@ mod interval;
 mod ladder;
 mod series;
 mod shared;
+mod sizes;
 
 use fearless_simd::Simd;
 
@@ -12,7 +13,8 @@ pub use shared::{Shared, Tabulator};
 use super::chain::Chain;
 use super::lanes::Block;
 use super::vector::{Lanewise, Number, Shape};
-use interval::{Interval, Ledger, Setting, Slots};
+use interval::Interval;
+use sizes::{Ledger, Setting, Slots};
 
 /// One step of a block, under given values.
 #[derive(Clone, Copy)]
@@ -51,7 +53,7 @@ pub trait Transition<S: Simd, N: Number<S>>: Send + 'static {
 
     /// Hands over what was counted, either by adding to the chain's sums or as the gradient in the
     /// shared matrix.
-    fn drain(&mut self, simd: S, sums: &mut [f64]) -> Vec<N::Scalar>;
+    fn drain(&mut self, simd: S, chain: &Chain, sums: &mut [f64]) -> Vec<N::Scalar>;
 }
 
 /// Steps by an operator that is built for each row.
@@ -62,6 +64,8 @@ pub struct Varying<S: Simd, N, H> {
     /// share the last, so it comes with the step that it holds.
     intervals: Vec<(usize, Interval<S, N>)>,
     most_kept: usize,
+    /// Without effects all intervals have the same sizes, so any one can settle for them all.
+    unsettled: Option<usize>,
 }
 
 impl<S: Simd, N: Number<S>, H: Shape> Varying<S, N, H> {
@@ -70,6 +74,7 @@ impl<S: Simd, N: Number<S>, H: Shape> Varying<S, N, H> {
             ledger: Ledger::new(simd, chain, &shape),
             slots: Slots::new(chain, shape),
             intervals: Vec::new(),
+            unsettled: None,
             most_kept: (512 / chain.states.pow(2)).clamp(1, 32),
         }
     }
@@ -126,22 +131,25 @@ impl<S: Simd, N: Number<S>, H: Shape> Transition<S, N> for Varying<S, N, H> {
         if self.intervals[position].0 != step.index {
             self.advance(simd, step, before, to);
         }
-        let setting = Setting {
-            chain: step.chain,
-            values: step.values,
-            slots: &self.slots,
-        };
+        let (chain, shape, ledger) = (step.chain, &self.slots.shape, &mut self.ledger);
         let interval = &mut self.intervals[position].1;
-        interval.retreat(simd, &setting, (from, to), &mut self.ledger, count);
+        interval.retreat(simd, (chain, shape), (from, to), ledger, count);
         if count {
-            interval.settle(simd, &setting, &mut self.ledger);
+            interval.close(simd, shape, ledger);
+            match chain.effects.is_empty() {
+                true => self.unsettled = Some(position),
+                false => interval.sizes.settle(simd, chain, &self.slots, ledger),
+            }
         }
     }
 
     #[inline(always)]
     fn count_tile(&mut self, _: S, _: usize, _: (&[N], &[N])) {}
 
-    fn drain(&mut self, simd: S, sums: &mut [f64]) -> Vec<N::Scalar> {
+    fn drain(&mut self, simd: S, chain: &Chain, sums: &mut [f64]) -> Vec<N::Scalar> {
+        if let Some(position) = self.unsettled.take() {
+            (self.intervals[position].1.sizes).settle(simd, chain, &self.slots, &mut self.ledger);
+        }
         self.ledger.drain(simd, sums);
         Vec::new()
     }

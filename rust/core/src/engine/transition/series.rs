@@ -4,32 +4,35 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use crate::engine::vector::{Number, Shape, Vector, grow, only, splat};
+use crate::engine::vector::{Number, Shape, Vector, grow};
 
 /// The series ends at the first term that is below this share of the sum in every entry.
 const NEGLIGIBLE: f64 = 1e-14;
 
-/// The law of the number of moves in each lane: Poisson, geometric or one fixed number.
+/// The law of the number of moves. In each lane at most one of the three is not zero.
 #[derive(Clone, Copy)]
 pub struct Moves<S: Simd> {
-    /// The mean where it is Poisson, and 0 elsewhere.
+    /// The mean of a Poisson number.
     pub poisson: Vector<S>,
-    /// The mean where it is geometric, and 0 elsewhere.
+    /// The mean of a geometric number.
     pub geometric: Vector<S>,
-    /// The number where it is fixed, and -1 elsewhere.
     pub fixed: Vector<S>,
+    /// About how many terms the slowest lane needs.
+    pub terms: usize,
 }
 
 impl<S: Simd> Moves<S> {
-    /// About how many terms the slowest lane needs.
     #[inline(always)]
-    pub fn terms(&self) -> f64 {
-        let mean = self.poisson + self.geometric;
-        let random = self
-            .geometric
-            .mul_add(31.0, mean + mean.sqrt().mul_add(9.5, 5.0));
-        let terms = self.fixed.simd_lt(0.0).select(random, self.fixed);
-        terms.reduce_max()
+    pub fn new(poisson: Vector<S>, geometric: Vector<S>, fixed: Vector<S>) -> Self {
+        let mean = poisson + geometric;
+        let random = geometric.mul_add(31.0, mean + mean.sqrt().mul_add(9.5, 5.0));
+        let terms = mean.simd_gt(0.0).select(random, fixed).reduce_max() as usize;
+        Self {
+            poisson,
+            geometric,
+            fixed,
+            terms,
+        }
     }
 }
 
@@ -37,8 +40,10 @@ impl<S: Simd> Moves<S> {
 pub struct Series<N> {
     /// v P^k, end to end.
     powers: Vec<N>,
+    /// c_k, before scaling.
     weights: Vec<N>,
-    last: usize,
+    /// The last k, and the scale.
+    end: Option<(usize, N)>,
 }
 
 impl<N> Series<N> {
@@ -46,7 +51,7 @@ impl<N> Series<N> {
         Self {
             powers: Vec::new(),
             weights: Vec::new(),
-            last: 0,
+            end: None,
         }
     }
 
@@ -71,36 +76,47 @@ impl<N> Series<N> {
         let mut local_sum = shape.local(vector);
         let sum = local_sum.as_mut();
 
-        let (zero, one) = (N::constant(simd, 0.0), splat(simd, 1.0));
-        let stop = (moves.geometric + 1.0).recip();
-        let go_on = moves.geometric * stop;
-        let mut chance = (N::exp(-moves.poisson) * N::new(stop)).only(moves.fixed.simd_lt(0.0));
-        let expected = moves.terms() as usize;
+        let (zero, one) = (N::constant(simd, 0.0), N::constant(simd, 1.0));
+        let Moves {
+            poisson,
+            geometric,
+            fixed,
+            terms,
+        } = *moves;
+        let ratio = geometric / (geometric + 1.0);
+        let (mut chance, mut total) = (one.only(fixed.simd_eq(0.0)), zero);
+        let (mut weights, mut powers) = (&mut self.weights[..], &mut self.powers[..]);
+        let (mut k, mut count, matrix) = (0, 0.0, &matrix[..shape.slots()]);
         sum.fill(zero);
-        let (mut k, mut count) = (0, 0.0);
         loop {
-            if k == self.weights.len() {
-                self.weights.resize(expected.max(k) + 8, zero);
+            if k >= weights.len() {
+                self.weights.resize(terms.max(k) + 8, zero);
                 self.powers.resize(self.weights.len() * d, zero);
+                (weights, powers) = (&mut self.weights, &mut self.powers);
             }
-            let weight = chance + N::new(only(moves.fixed.simd_eq(count), one));
-            self.weights[k] = weight;
-            self.powers[k * d..][..d].copy_from_slice(power);
+            weights[k] = chance;
+            total = total + chance;
+            powers[k * d..][..d].copy_from_slice(power);
             for (sum, &entry) in sum.iter_mut().zip(&*power) {
-                *sum = weight.mul_add(entry, *sum);
+                *sum = chance.mul_add(entry, *sum);
             }
-            if k >= expected && is_negligible(simd, chance, power, sum) {
+            if k >= terms && is_negligible(simd, chance.only(fixed.simd_eq(0.0)), power, sum) {
                 break;
             }
             (k, count) = (k + 1, count + 1.0);
-            chance = chance * N::new(moves.poisson.mul_add(1.0 / count, go_on));
+            let next_chance = chance * N::new(poisson.mul_add(1.0 / count, ratio));
+            chance = N::select(fixed.simd_eq(count), one, next_chance);
             shape.advance(simd, (matrix, |entry| entry), power, next);
             power.copy_from_slice(next);
         }
-        self.last = k;
-        power.copy_from_slice(sum);
+        // Dividing by the weights' own total needs no exponential, and keeps the mass exactly.
+        let scale = total.recip();
+        for (entry, &sum) in power.iter_mut().zip(&*sum) {
+            *entry = sum * scale;
+        }
         drop(local_sum);
         vector.copy_from_slice(power);
+        self.end = Some((k, scale));
     }
 
     /// Replaces `vector` by Σ c_k P^k · vector, and adds to `gradient` the derivative in P of the
@@ -118,26 +134,30 @@ impl<N> Series<N> {
     {
         let d = shape.states();
         let vector = &mut vector[..d];
-        grow(scratch, (self.last + 2) * d, N::constant(simd, 0.0));
+        let Some((last, scale)) = self.end else {
+            return;
+        };
+        grow(scratch, (last + 2) * d, N::constant(simd, 0.0));
         let (tail, rest) = scratch.split_at_mut(d);
         let (next, tails) = rest.split_at_mut(d);
         let (mut tail, mut next) = (shape.local(tail), shape.local(next));
         let (tail, next) = (tail.as_mut(), next.as_mut());
+        let matrix = &matrix[..shape.slots()];
 
         // Horner's rule. The tail from term k + 1 on is what multiplies v P^k in the derivative.
         for (tail, &entry) in tail.iter_mut().zip(&*vector) {
-            *tail = self.weights[self.last] * entry;
+            *tail = self.weights[last] * scale * entry;
         }
-        for (k, &weight) in self.weights[..self.last].iter().enumerate().rev() {
+        for (k, &weight) in self.weights[..last].iter().enumerate().rev() {
             tails[k * d..][..d].copy_from_slice(tail);
             shape.retreat(simd, (matrix, |entry| entry), tail, next);
             for i in 0..d {
-                tail[i] = weight.mul_add(vector[i], next[i]);
+                tail[i] = (weight * scale).mul_add(vector[i], next[i]);
             }
         }
         vector.copy_from_slice(tail);
         if let Some(gradient) = gradient {
-            shape.add_outer(simd, self.last, (&self.powers, tails), gradient);
+            shape.add_outer(simd, last, (&self.powers, tails), gradient);
         }
     }
 }

@@ -1,8 +1,10 @@
 //! The one matrix of a chain whose intervals are all alike.
 
 use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
 
-use super::interval::{Interval, Ledger, Setting, Slots};
+use super::interval::Interval;
+use super::sizes::{Ledger, Setting, Slots};
 use super::{Step, Transition};
 use crate::engine::chain::Chain;
 use crate::engine::vector::{LANES, Mask, Number, Shape, Sparse};
@@ -41,16 +43,17 @@ impl<S: Simd, N: Number<S>> Tabulator<S, N> {
             .prepare(self.simd, &setting, at, &mut self.ledger);
     }
 
-    fn advance_units(&mut self) {
+    #[simd]
+    fn advance_units(&mut self, simd: S) {
         let vectors = (&self.units[..], &mut self.rows[..]);
-        (self.interval).advance(self.simd, &self.slots.shape, vectors, &mut self.ledger);
+        (self.interval).advance(simd, &self.slots.shape, vectors, &mut self.ledger);
     }
 
     /// Row `i` of each lane's matrix.
     pub fn row(&mut self, i: usize) -> &[N] {
         self.units.fill(N::constant(self.simd, 0.0));
         self.units[i] = N::constant(self.simd, 1.0);
-        self.advance_units();
+        self.advance_units(self.simd);
         &self.rows
     }
 
@@ -62,7 +65,7 @@ impl<S: Simd, N: Number<S>> Tabulator<S, N> {
         for (lane, i) in rows.clone() {
             self.units[i].set_lane(lane, N::constant(self.simd, 1.0).lane(0));
         }
-        self.advance_units();
+        self.advance_units(self.simd);
         rows
     }
 
@@ -81,37 +84,32 @@ impl<S: Simd, N: Number<S>> Tabulator<S, N> {
     }
 
     /// Adds to the chain's sums, given the gradient in the entries of the last `matrix`.
+    #[simd]
     pub fn pull_back(
         &mut self,
-        (chain, values): (&Chain, &[f64]),
+        simd: S,
+        chain: &Chain,
         (shape, gradient): (&impl Shape, &[N::Scalar]),
         sums: &mut [f64],
     ) {
         for first in (0..chain.states).step_by(LANES) {
             let rows = self.deal_rows(first);
-            self.rows.fill(N::constant(self.simd, 0.0));
+            self.rows.fill(N::constant(simd, 0.0));
             for (lane, i) in rows {
                 for (j, slot) in shape.row(i) {
                     self.rows[j].set_lane(lane, gradient[slot]);
                 }
             }
-            let slots = &self.slots;
-            let setting = Setting {
-                chain,
-                values,
-                slots,
-            };
-            let vectors = (&self.rows[..], &mut self.units[..]);
-            (self.interval).retreat(self.simd, &setting, vectors, &mut self.ledger, true);
+            let (layout, vectors) = (
+                (chain, &self.slots.shape),
+                (&self.rows[..], &mut self.units[..]),
+            );
+            (self.interval).retreat(simd, layout, vectors, &mut self.ledger, true);
         }
-        let slots = &self.slots;
-        let setting = Setting {
-            chain,
-            values,
-            slots,
-        };
-        self.interval.settle(self.simd, &setting, &mut self.ledger);
-        self.ledger.drain(self.simd, sums);
+        self.interval
+            .close(simd, &self.slots.shape, &mut self.ledger);
+        (self.interval.sizes).settle(simd, chain, &self.slots, &mut self.ledger);
+        self.ledger.drain(simd, sums);
     }
 }
 
@@ -156,7 +154,7 @@ impl<S: Simd, N: Number<S>, H: Shape> Transition<S, N> for Shared<H, N> {
         self.shape.add_outer(simd, steps, pairs, &mut self.pairs);
     }
 
-    fn drain(&mut self, simd: S, _: &mut [f64]) -> Vec<N::Scalar> {
+    fn drain(&mut self, simd: S, _: &Chain, _: &mut [f64]) -> Vec<N::Scalar> {
         drain(simd, &mut self.pairs)
     }
 }
@@ -169,7 +167,7 @@ fn broadcast<S: Simd, N: Number<S>>(simd: S) -> impl Fn(N::Scalar) -> N + Copy {
     )
 }
 
-#[fearless_simd_macros::simd]
+#[simd]
 fn drain<S: Simd, N: Number<S>>(simd: S, sums: &mut [N]) -> Vec<N::Scalar> {
     let mut totals = Vec::with_capacity(sums.len());
     for sum in sums {

@@ -83,10 +83,15 @@ fn line_product<S: Simd, N: Number<S>, E: Copy>(
         return N::constant(simd, 0.0);
     };
     let mut sum = vector[k] * read(matrix[slot]);
+    let Some((k, slot)) = line.next() else {
+        return sum;
+    };
+    // Two running sums halve the chain of products that wait for each other.
+    let mut other = vector[k] * read(matrix[slot]);
     for (k, slot) in line {
-        sum = vector[k].mul_add(read(matrix[slot]), sum);
+        (sum, other) = (other, vector[k].mul_add(read(matrix[slot]), sum));
     }
-    sum
+    sum + other
 }
 
 /// A full matrix whose size is a constant, so that loops over it unroll.
@@ -138,7 +143,8 @@ macro_rules! strips {
     ($length:expr, $widest:expr, [$($width:literal),*], |$start:ident, $name:ident| $body:expr) => {{
         let mut $start = 0;
         while $start < $length {
-            $(if $width <= $widest && $length - $start >= $width {
+            $(// A strip of two is slow, so four and four are better than six and two.
+            if $width <= $widest && $length - $start >= $width && ($width, $length - $start) != (6, 8) {
                 const $name: usize = $width;
                 $body;
                 $start += $width;
@@ -170,7 +176,7 @@ fn widest_strip<S: Simd, N: Number<S>>() -> usize {
     match (N::EXACT, roomy::<S>()) {
         (true, _) => 1,
         (false, true) => 8,
-        (false, false) => 4,
+        (false, false) => 6,
     }
 }
 
@@ -211,7 +217,7 @@ impl Shape for Dense {
         out: &mut [N],
     ) {
         let d = self.0;
-        strips!(d, widest_strip::<S, N>(), [8, 4, 2, 1], |j, WIDTH| {
+        strips!(d, widest_strip::<S, N>(), [8, 6, 4, 2, 1], |j, WIDTH| {
             strip_product::<S, N, WIDTH>(
                 simd,
                 &vector[..d],
@@ -231,7 +237,7 @@ impl Shape for Dense {
         out: &mut [N],
     ) {
         let d = self.0;
-        strips!(d, widest_strip::<S, N>(), [8, 4, 2, 1], |i, WIDTH| {
+        strips!(d, widest_strip::<S, N>(), [8, 6, 4, 2, 1], |i, WIDTH| {
             let rows: [&[E]; WIDTH] = std::array::from_fn(|k| &matrix[(i + k) * d..][..d]);
             strip_product::<S, N, WIDTH>(
                 simd,
