@@ -27,7 +27,7 @@ use vector::{LANES, Sparse};
 const CHUNK_WORK: usize = 30_000;
 
 /// The multiplications that repay waking another thread.
-const THREAD_WORK: usize = 400_000;
+const THREAD_WORK: usize = 1_000_000;
 
 /// Below this share of non-zero entries, a list of them beats the whole matrix.
 const SPARSE_DENSITY: f64 = 0.2;
@@ -42,8 +42,7 @@ pub struct Engine {
     values: usize,
     sums: usize,
     pattern: Sparse,
-    /// Whether a shared matrix is stored by `pattern`.
-    is_sparse: bool,
+
     /// Runs of blocks that are summed together, whatever the number of threads. A block with seams
     /// is a chunk by itself.
     chunks: Vec<Range<usize>>,
@@ -119,10 +118,10 @@ impl Engine {
         let terms: Vec<_> = terms.into_iter().map(place).collect::<Result<_>>()?;
 
         let pattern = chain.pattern();
-        let is_sparse = chain.moves_at_most_once() && pattern.density() < SPARSE_DENSITY;
+
         let step_work = match chain.is_uniform() {
             true => d * d + 16 * d * terms.len().max(1),
-            false => 32 * (chain.moves.len() + 2 * d),
+            false => 64 * (chain.moves.len() + 2 * d),
         };
         // Each chunk returns sums, which must not outweigh its rows.
         let chunk_steps = (CHUNK_WORK / step_work).max(128).max(sums / 64);
@@ -137,7 +136,6 @@ impl Engine {
             values,
             sums,
             pattern,
-            is_sparse,
         })
     }
 
@@ -147,6 +145,11 @@ impl Engine {
 
     pub fn states(&self) -> usize {
         self.chain.states
+    }
+
+    /// Whether a shared matrix is stored by `pattern`, which always pays if products are costly.
+    fn is_sparse(&self, costly: bool) -> bool {
+        self.chain.moves_at_most_once() && (costly || self.pattern.density() < SPARSE_DENSITY)
     }
 
     fn initial_values(&self) -> Range<usize> {

@@ -79,17 +79,17 @@ impl Job<'_> {
         }
         let Given { engine, values, .. } = *self.given;
         let (chain, dense) = (&engine.chain, Dense(engine.chain.states));
+        let is_sparse = engine.is_sparse(N::EXACT);
         let make = || Tabulator::<S, N>::new(simd, chain, &engine.pattern);
         let mut tabulator = chain.is_uniform().then(|| engine.pool.lease(make));
         let matrix = match &mut tabulator {
-            Some(tabulator) if engine.is_sparse => tabulator.matrix(chain, values, &engine.pattern),
+            Some(tabulator) if is_sparse => tabulator.matrix(chain, values, &engine.pattern),
             Some(tabulator) => tabulator.matrix(chain, values, &dense),
             None => Vec::new(),
         };
         // Without a backward sweep, the guard needs every state to be within reach at every row.
         let is_zero = |&entry: &N::Scalar| N::splat(simd, entry).value()[0] == 0.0;
-        if !N::EXACT && goal == Goal::Likelihood && (engine.is_sparse || matrix.iter().any(is_zero))
-        {
+        if !N::EXACT && goal == Goal::Likelihood && (is_sparse || matrix.iter().any(is_zero)) {
             return Ok(());
         }
 
@@ -123,7 +123,7 @@ impl Job<'_> {
             }
         }
         match (&mut tabulator, goal, &mut self.totals.sums) {
-            (Some(tabulator), Goal::Sums, sums) if engine.is_sparse => {
+            (Some(tabulator), Goal::Sums, sums) if is_sparse => {
                 tabulator.pull_back(simd, chain, (&engine.pattern, &pairs), sums);
             }
             (Some(tabulator), Goal::Sums, sums) => {

@@ -83,7 +83,7 @@ impl<S: Simd, N: Number<S>, T: Transition<S, N>> Recursion<S, N> for T {
     #[simd]
     fn forward(&mut self, simd: S, sweep: &Sweep<N>, rows: Rows<N>, tally: &mut Tally<S>) {
         let (shape, block) = (self.shape().clone(), sweep.tile.block);
-        let (d, floor) = (shape.states(), N::constant(simd, N::FLOOR));
+        let d = shape.states();
         let (alpha, predicted) = rows.scratch.split_at_mut(d);
         alpha.copy_from_slice(&rows.alphas[..d]);
         let (mut alpha, mut predicted) = (shape.local(alpha), shape.local(predicted));
@@ -95,7 +95,10 @@ impl<S: Simd, N: Number<S>, T: Transition<S, N>> Recursion<S, N> for T {
         } = *tally;
 
         for (k, index) in sweep.tile.steps.clone().enumerate() {
-            let (halvings, scale) = N::sum(alpha).binade();
+            let mass = N::sum(alpha);
+            let (halvings, scale) = mass.binade();
+            // In proportion to the mass, the floor leaves the recursion linear, so that seams can agree.
+            let floor = mass * scale * N::constant(simd, N::FLOOR);
             exponent += halvings;
             if index > 0 || block.continued != 0 {
                 self.advance(simd, sweep.step(index), alpha, predicted);

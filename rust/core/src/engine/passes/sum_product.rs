@@ -76,7 +76,7 @@ fn recursion<S: Simd, N: Number<S>>(simd: S, engine: &Engine) -> Box<dyn Recursi
         }
         return Box::new(Varying::new(simd, chain, pattern));
     }
-    if engine.is_sparse {
+    if engine.is_sparse(N::EXACT) {
         return Box::new(Shared::new(simd, pattern));
     }
     let dense = || Box::new(Shared::new(simd, Dense(chain.states)));
@@ -354,7 +354,7 @@ fn differ_in_effect<S: Simd, N: Number<S>>(simd: S, a: &[N], b: &[N], ahead: &[N
     for ((&a, &b), &alpha) in a.iter().zip(b).zip(ahead) {
         distance += ((a * alpha * scale_a).value() - (b * alpha * scale_b).value()).abs();
     }
-    distance.simd_gt(SEAM_TOLERANCE).to_bitmask() as u8
+    (!distance.simd_le(SEAM_TOLERANCE)).to_bitmask() as u8
 }
 
 impl<S: Simd, N: Number<S>> Pass for SumProduct<'_, S, N> {

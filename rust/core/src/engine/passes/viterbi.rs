@@ -1,4 +1,8 @@
 //! The most probable path, in logarithms.
+//!
+//! A chain that cannot return to a state would never forget how far behind that state has fallen,
+//! and no seam would hold. So pieces with seams may also *leap* from the best state to any other,
+//! at a high price. A best path that takes no leap is the best of the real chain too.
 
 use std::ops::Range;
 
@@ -17,6 +21,9 @@ use crate::engine::vector::{Dense, LANES, Mask, Number, Shape, Vector, Wide, eac
 /// The difference in log score, relative to its size, within which two messages are the same.
 const SEAM_TOLERANCE: f64 = 1e-12;
 
+/// The price of a leap, in log probability.
+const LEAP: f64 = 80.0;
+
 /// Fills `out` with each row's state, and returns -∞ for the impossible pieces of each block. The
 /// emission must give logarithms.
 pub fn viterbi(given: &Given, out: &mut [i64]) -> Result<Vec<[f64; LANES]>> {
@@ -28,17 +35,31 @@ fn decode<S: Simd>(simd: S, given: &Given, out: &mut [i64]) -> Result<Vec<[f64; 
     let chain = &engine.chain;
     let make = || Tabulator::<S, Wide<S>>::new(simd, chain, &engine.pattern);
     let matrix = match chain.is_uniform().then(|| engine.pool.lease(make)) {
-        Some(mut tabulator) if engine.is_sparse => tabulator.matrix(chain, values, &engine.pattern),
+        Some(mut tabulator) if engine.is_sparse(false) => {
+            tabulator.matrix(chain, values, &engine.pattern)
+        }
         Some(mut tabulator) => tabulator.matrix(chain, values, &Dense(chain.states)),
         None => Vec::new(),
     };
-    let pass = MaxSum {
+    let mut pass = MaxSum {
         simd,
+        leap: LEAP,
         given,
         matrix: matrix.into_iter().map(|entry| entry.ln()).collect(),
     };
     let chunks: Vec<_> = (0..engine.chunks.len()).collect();
-    Ok(super::solve(&pass, &chunks, &mut engine.lanes.deal(1, out))?.concat())
+    let mut parts = engine.lanes.deal(1, out);
+    let mut verdicts = super::solve(&pass, &chunks, &mut parts)?;
+    let seamed = engine.lanes.neighbours.len();
+    let leapt = |path: &&mut [i64]| path.first() == Some(&(chain.states as i64));
+    if parts[..seamed].iter().flatten().any(leapt) {
+        pass.leap = f64::INFINITY;
+        verdicts.splice(
+            ..seamed,
+            super::solve(&pass, &chunks[..seamed], &mut parts)?,
+        );
+    }
+    Ok(verdicts.concat())
 }
 
 /// The message ahead is each state's best score, and the one behind is a state.
@@ -47,6 +68,7 @@ struct MaxSum<'a, S> {
     given: &'a Given<'a>,
     /// The logarithm of a uniform chain's matrix.
     matrix: Vec<f64>,
+    leap: f64,
 }
 
 struct Space<S: Simd> {
@@ -56,7 +78,7 @@ struct Space<S: Simd> {
     logs: Vec<Vector<S>>,
     /// The current scores, and room for the next.
     scores: Vec<Vector<S>>,
-    /// By step and state, the best state at the step before.
+    /// By step and state, the best state at the step before; or the number of states, for a leap.
     pointers: Vec<[u16; LANES]>,
     /// The scores at each lane's last row.
     last: Vec<Vector<S>>,
@@ -78,7 +100,7 @@ fn highest<S: Simd>(simd: S, scores: &[Vector<S>]) -> Vector<S> {
 #[simd]
 fn recur<S: Simd, E: Copy>(
     simd: S,
-    tile: &Tile,
+    (tile, leap): (&Tile, f64),
     (shape, matrix, read): (&impl Shape, &[E], impl Fn(E) -> Vector<S>),
     (logs, pointers): (&[Vector<S>], &mut [[u16; LANES]]),
     carried: &mut [Vector<S>],
@@ -90,8 +112,9 @@ fn recur<S: Simd, E: Copy>(
     let (scores, next) = (local_scores.as_mut(), next.as_mut());
     for (k, index) in tile.steps.clone().enumerate() {
         let (logs, pointers) = (&logs[k * d..][..d], &mut pointers[k * d..][..d]);
+        let top = highest(simd, scores);
         for j in 0..d {
-            let (mut best, mut source) = (splat(simd, f64::NEG_INFINITY), u64x8::splat(simd, 0));
+            let (mut best, mut source) = (top - leap, u64x8::splat(simd, d as u64));
             for (i, slot) in shape.column(j) {
                 let score = scores[i] + read(matrix[slot]);
                 source = score
@@ -106,7 +129,6 @@ fn recur<S: Simd, E: Copy>(
                 next[j] = tile.block.continued(simd).select(next[j], scores[j]);
             }
         }
-        let top = highest(simd, scores);
         for j in 0..d {
             scores[j] = (next[j] - top) + logs[j];
         }
@@ -130,34 +152,38 @@ impl<S: Simd> MaxSum<'_, S> {
             &mut space.pointers[tile.steps.start * d..],
             &mut space.scores,
         );
-        let rows = (&*logs, pointers);
+        let has_seams = tile.block.continued | tile.block.unfinished != 0;
+        let (rows, at) = (
+            (&*logs, pointers),
+            (tile, if has_seams { self.leap } else { f64::INFINITY }),
+        );
         if let Some(tabulator) = &mut space.varying {
             let matrix = &mut space.matrix;
-            let at = (
+            let cell = (
                 tile.cells().start,
                 tile.block.following(simd, tile.steps.start),
             );
-            tabulator.prepare(&engine.chain, self.given.values, at);
+            tabulator.prepare(&engine.chain, self.given.values, cell);
             for (i, row) in matrix.chunks_mut(d).enumerate() {
                 for (log, entry) in row.iter_mut().zip(tabulator.row(i)) {
                     *log = entry.ln();
                 }
             }
-            return recur(simd, tile, (&Dense(d), matrix, |entry| entry), rows, scores);
+            return recur(simd, at, (&Dense(d), matrix, |entry| entry), rows, scores);
         }
         let (matrix, read) = (&self.matrix[..], |entry| splat(simd, entry));
-        if engine.is_sparse {
-            return recur(simd, tile, (&engine.pattern, matrix, read), rows, scores);
+        if engine.is_sparse(false) {
+            return recur(simd, at, (&engine.pattern, matrix, read), rows, scores);
         }
         if const { unrolls::<S>() } {
             by_size!(
                 d,
                 [2, 3, 4, 5, 6, 7, 8],
-                |shape| return recur(simd, tile, (&shape, matrix, read), rows, scores),
+                |shape| return recur(simd, at, (&shape, matrix, read), rows, scores),
                 ()
             );
         }
-        recur(simd, tile, (&Dense(d), matrix, read), rows, scores);
+        recur(simd, at, (&Dense(d), matrix, read), rows, scores);
     }
 
     #[simd]
@@ -225,7 +251,10 @@ impl<S: Simd> MaxSum<'_, S> {
                     if let Some(entry) = path.get_mut(step) {
                         *entry = *state as i64;
                     }
-                    *state = pointers[*state][lane].into();
+                    // All of a path before a leap is marked, so that its first row tells.
+                    *state = pointers
+                        .get(*state)
+                        .map_or(d, |sources| sources[lane].into());
                 }
             }
         }

@@ -104,13 +104,13 @@ impl<S: Simd> ExtractToken for Wide<S> {
     }
 }
 
-#[simd]
+#[inline(always)]
 fn sum<S: Simd>(a: Wide<S>, b: Wide<S>) -> Wide<S> {
     let top = a.exponent.max(b.exponent);
     Wide::normalised(a.aligned(top) + b.aligned(top), top)
 }
 
-#[simd]
+#[inline(always)]
 fn product<S: Simd>(a: Wide<S>, b: Wide<S>) -> Wide<S> {
     Wide::normalised(a.mantissa * b.mantissa, a.exponent + b.exponent)
 }
