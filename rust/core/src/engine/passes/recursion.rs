@@ -16,7 +16,7 @@ use super::Given;
 use crate::engine::chain::Chain;
 use crate::engine::lanes::Tile;
 use crate::engine::transition::{Step, Transition};
-use crate::engine::vector::{Lanewise, Number, Shape, Vector};
+use crate::engine::vector::{Lanewise, Number, Shape, Vector, splat};
 
 /// What a tile is swept under.
 pub struct Sweep<'a, N: Lanewise> {
@@ -53,8 +53,9 @@ pub struct Tally<S: Simd> {
 pub struct Rows<'a, N> {
     /// It starts one step early.
     pub alphas: &'a mut [N],
-    /// e, which the forward recursion turns into e s.
-    pub emitted: &'a mut [N],
+    pub emitted: &'a [N],
+    /// s, with one entry a step.
+    pub scales: &'a mut [N],
     /// Room for two vectors.
     pub scratch: &'a mut [N],
 }
@@ -83,7 +84,8 @@ impl<S: Simd, N: Number<S>, T: Transition<S, N>> Recursion<S, N> for T {
     #[simd]
     fn forward(&mut self, simd: S, sweep: &Sweep<N>, rows: Rows<N>, tally: &mut Tally<S>) {
         let (shape, block) = (self.shape().clone(), sweep.tile.block);
-        let d = shape.states();
+        // Adding to -0 is free, unlike adding to +0.
+        let (d, zero) = (shape.states(), N::constant(simd, -0.0));
         let (alpha, predicted) = rows.scratch.split_at_mut(d);
         alpha.copy_from_slice(&rows.alphas[..d]);
         let (mut alpha, mut predicted) = (shape.local(alpha), shape.local(predicted));
@@ -94,31 +96,32 @@ impl<S: Simd, N: Number<S>, T: Transition<S, N>> Recursion<S, N> for T {
             ..
         } = *tally;
 
+        let mut mass = N::sum(alpha);
+
         for (k, index) in sweep.tile.steps.clone().enumerate() {
-            let mass = N::sum(alpha);
             let (halvings, scale) = mass.binade();
             // In proportion to the mass, the floor leaves the recursion linear, so that seams can agree.
             let floor = mass * scale * N::constant(simd, N::FLOOR);
-            exponent += halvings;
+            (exponent, rows.scales[k]) = (exponent + halvings, scale);
             if index > 0 || block.continued != 0 {
                 self.advance(simd, sweep.step(index), alpha, predicted);
-                let mut lowest = predicted[0].value();
-                for entry in &predicted[1..] {
-                    lowest = lowest.min(entry.value());
-                }
-                least = least.min(lowest);
             }
             if index == 0 {
                 for i in 0..d {
                     predicted[i] = N::select(block.continued(simd), predicted[i], alpha[i]);
                 }
             }
-            let emitted = &mut rows.emitted[k * d..][..d];
+            let emitted = &rows.emitted[k * d..][..d];
             let stored = &mut rows.alphas[(k + 1) * d..][..d];
+            mass = zero;
             for i in 0..d {
-                let scaled = emitted[i] * scale;
-                alpha[i] = predicted[i].mul_add(scaled, floor);
-                (emitted[i], stored[i]) = (scaled, alpha[i]);
+                let next = predicted[i].mul_add(emitted[i] * scale, floor);
+                (stored[i], alpha[i]) = (next, next);
+                (mass, least) = (mass + next, least.min(predicted[i].value()));
+            }
+            if index == 0 {
+                // A zero in the initial law is exact.
+                least = block.continued(simd).select(least, splat(simd, 1.0));
             }
         }
         (tally.exponent, tally.least) = (exponent, least);
@@ -144,13 +147,14 @@ impl<S: Simd, N: Number<S>, T: Transition<S, N>> Recursion<S, N> for T {
 
         for (k, index) in sweep.tile.steps.clone().enumerate().rev() {
             let (before, alpha) = rows.alphas[k * d..][..2 * d].split_at(d);
-            let emitted = &rows.emitted[k * d..][..d];
+            let (emitted, scale) = (&rows.emitted[k * d..][..d], rows.scales[k]);
             let posteriors = &mut posteriors[k * d..][..d];
             let stored = &mut all_weighted[k * d..][..d];
-            total = total + N::sum(beta);
             for i in 0..d {
-                weighted[i] = beta[i] * emitted[i];
-                (posteriors[i], stored[i]) = ((alpha[i] * beta[i]).value(), weighted[i]);
+                let product = beta[i] * (emitted[i] * scale);
+                let posterior = (alpha[i] * beta[i]).value();
+                (weighted[i], stored[i], posteriors[i]) = (product, product, posterior);
+                total = total + beta[i];
             }
             if index > 0 || block.continued != 0 {
                 self.retreat(simd, sweep.step(index), before, (weighted, beta), count);

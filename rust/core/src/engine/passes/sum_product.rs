@@ -40,6 +40,7 @@ pub struct Space<S: Simd, N> {
     /// For a whole block if there is to be a backward sweep, and otherwise for a tile.
     alphas: Vec<N>,
     emitted: Vec<N>,
+    scales: Vec<N>,
     /// For a tile: log-densities on the way forward, and posteriors on the way back.
     values: Vec<Vector<S>>,
     weighted: Vec<N>,
@@ -129,6 +130,7 @@ impl<S: Simd, N: Number<S>> SumProduct<'_, S, N> {
         let (zero, one) = (splat(simd, 0.0), N::constant(simd, 1.0));
         grow(&mut space.alphas, (room + 1) * d, one);
         grow(&mut space.emitted, room * d, one);
+        grow(&mut space.scales, room, one);
         for i in 0..d {
             space.alphas[i] = start.map_or(one, |start| start[i]);
             if steps.start == 0 {
@@ -147,17 +149,18 @@ impl<S: Simd, N: Number<S>> SumProduct<'_, S, N> {
         let (mut at_end, mut next) = (tally, steps.start);
         while next < steps.end {
             let steps = block.first_tile(next..steps.end, most);
-            let (offset, length) = (if keeps { next * d } else { 0 }, steps.len() * d);
+            let (offset, length) = (if keeps { next } else { 0 }, steps.len() * d);
             let tile = Tile { block, steps };
             next = tile.steps.end;
-            let alphas = &mut space.alphas[offset..][..length + d];
-            let emitted = &mut space.emitted[offset..][..length];
+            let alphas = &mut space.alphas[offset * d..][..length + d];
+            let emitted = &mut space.emitted[offset * d..][..length];
             let values = &mut space.values[..length];
             tally.shift += self.given.emission.densities(simd, &tile, values, emitted);
-            let scratch = &mut space.scratch;
+            let (scales, scratch) = (&mut space.scales[offset..], &mut space.scratch);
             let rows = Rows {
                 alphas,
                 emitted,
+                scales,
                 scratch,
             };
             space
@@ -224,7 +227,8 @@ impl<S: Simd, N: Number<S>> SumProduct<'_, S, N> {
             let length = tile.steps.len() * d;
             let rows = Rows {
                 alphas: &mut space.alphas[next * d..][..length + d],
-                emitted: &mut space.emitted[next * d..][..length],
+                emitted: &space.emitted[next * d..][..length],
+                scales: &mut space.scales[next..],
                 scratch: &mut space.scratch,
             };
             let posteriors = &mut space.values[..length];
@@ -374,6 +378,7 @@ impl<S: Simd, N: Number<S>> Pass for SumProduct<'_, S, N> {
             recursion: recursion(self.simd, self.engine()),
             alphas: Vec::new(),
             emitted: Vec::new(),
+            scales: Vec::new(),
             values: vec![splat(self.simd, 0.0); tile],
             weighted: vec![zero; tile],
             scratch: vec![zero; 2 * d],
