@@ -6,6 +6,7 @@ import pandas as pd
 import sojourn as sj
 
 RATES = {1: {2: 0.3, 3: 0.05}, 2: {1: 0.15, 3: 0.35}}
+MOVES = {1: [2, 3], 2: [1, 3]}
 
 
 def cohort(n, seed, exact=True, hidden=False, visits=8):
@@ -33,3 +34,11 @@ def cohort(n, seed, exact=True, hidden=False, visits=8):
 
 def panel_of(table, exact=True, **options):
     return sj.Panel(table, "id", "time", "y", exact=[3] if exact else False, **options)
+
+
+def lifetimes(spans, failed, options=None, **columns):
+    """Units watched from state 0 until they fail into state 1, or until their span ends."""
+    units = pd.DataFrame({"id": range(len(spans)), **columns})
+    ends = units.assign(time=spans, y=np.asarray(failed, dtype=int))
+    table = pd.concat([units.assign(time=0.0, y=0), ends], ignore_index=True)
+    return sj.Panel(table, "id", "time", "y", exact=True, **options or {})

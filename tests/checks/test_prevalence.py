@@ -4,10 +4,9 @@ import pytest
 
 import msm_cases
 import sojourn as sj
-from check_cases import RATES, cohort, panel_of
+from check_cases import MOVES, RATES, cohort, panel_of
 
 TIMES = [1, 2, 4, 6]
-MOVES = {1: [2, 3], 2: [1, 3]}
 
 
 def shares(table, column):

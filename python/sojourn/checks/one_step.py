@@ -73,6 +73,13 @@ class OneStep:
         return np.where(latest < np.maximum.accumulate(rows * self.first), -1, latest)
 
     @cached_property
+    def first_sights(self) -> tuple[Ints, Ints]:
+        """The subjects that were ever seen, and the first seen row of each."""
+        seen, offsets = np.flatnonzero(self.seen), self.panel.offsets
+        subjects = np.flatnonzero(self.latest[offsets[1:] - 1] >= 0)
+        return subjects, seen[np.searchsorted(seen, offsets[subjects])]
+
+    @cached_property
     def followed(self) -> Ints:
         """The rows after each subject's first seen row, up to its last."""
         offsets = self.panel.offsets

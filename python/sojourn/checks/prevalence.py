@@ -35,11 +35,8 @@ class _Cohort:
     """The subjects that were ever seen, each on a clock that starts at its first seen row."""
 
     def __init__(self, steps: OneStep) -> None:
-        self.steps, offsets = steps, steps.panel.offsets
-        seen = np.flatnonzero(steps.seen)
-        lasts = steps.latest[offsets[1:] - 1]
-        self.lasts = lasts[lasts >= 0]
-        self.firsts = seen[np.searchsorted(seen, offsets[:-1][lasts >= 0])]
+        self.steps, (self.subjects, self.firsts) = steps, steps.first_sights
+        self.lasts = steps.latest[steps.panel.offsets[self.subjects + 1] - 1]
         self.weights = steps.weights[self.firsts]
         self.follow_up = steps.elapsed[self.lasts]
         # Times that differ from a row's only by the rounding of a subtraction count as equal.
@@ -134,8 +131,7 @@ def _as_msm(cohort: _Cohort, spans: Floats) -> _Shares:
     if likelihood.structure.emissions is not None:
         initial = steps.values[likelihood.structure.slices[INITIAL]]
         common, own = likelihood.first_row.laws(steps.chain, initial)
-        subjects = np.searchsorted(steps.panel.offsets, cohort.firsts, side="right") - 1
-        start = np.broadcast_to(common, start.shape) if own is None else own[subjects]
+        start = np.broadcast_to(common, start.shape) if own is None else own[cohort.subjects]
     dead = steps.moves.absorbing()[states[cohort.lasts]]
     moving = cohort.firsts < cohort.lasts
     found = []

@@ -29,5 +29,6 @@ class SubjectScores(ABC):
         import pandas as pd
 
         likelihood, values = self.bound(data)
+        likelihood.require_scorable(values)
         index = pd.Index(likelihood.panel.subjects.tolist(), name="subject", tupleize_cols=False)
         return pd.Series(likelihood.subject_logliks(values), index, name="loglik")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
@@ -12,20 +11,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sojourn._typing import Floats, Scale
-from sojourn.errors import DataError, FitWarning, ModelError, listed, unknown
+from sojourn.errors import DataError, ModelError, listed, unknown
 from sojourn.models.model import Model
 from sojourn.randomness import Seed
 from sojourn.results.estimate import Axes, Estimate, normal_quantile
+from sojourn.results.fitted import Fitted
 from sojourn.results.intervals import spread_of, where_determined
 from sojourn.results.quantities import EstimatedQuantities
-from sojourn.results.refits import Refitter, attempt_all, seeds_for, whole_counts
+from sojourn.results.refits import (
+    Refitter,
+    attempt_all,
+    failure_notes,
+    seeds_for,
+    successes,
+    whole_counts,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from sojourn.results.fit import Fit
-
-_MANY_FAILURES = 0.1
 
 
 def _replicate(refitter: Refitter, parametric: bool, seed: int) -> Floats:
@@ -33,7 +36,7 @@ def _replicate(refitter: Refitter, parametric: bool, seed: int) -> Floats:
 
 
 def bootstrap(
-    fit: Fit, refitter: Refitter, method: str, n: int, seed: Seed, executor: Executor | None
+    fit: Fitted, refitter: Refitter, method: str, n: int, seed: Seed, executor: Executor | None
 ) -> Bootstrap:
     if method not in ("bootstrap", "parametric"):
         raise ModelError(unknown("method", method, ["bootstrap", "parametric"]))
@@ -43,22 +46,6 @@ def bootstrap(
         )
     task = partial(_replicate, refitter, method == "parametric")
     return Bootstrap(fit, attempt_all(task, seeds_for(n, seed), "Bootstrap", executor))
-
-
-def failure_notes(results: Sequence[object]) -> tuple[str, ...]:
-    """A report of the results that are messages. Many of them also warn, and nearly all raise."""
-    reasons = Counter(result for result in results if isinstance(result, str))
-    if not reasons:
-        return ()
-    note = (
-        f"{reasons.total():,} of {len(results):,} replicates failed and are left out. "
-        f"The commonest reason: {reasons.most_common(1)[0][0]}"
-    )
-    if len(results) - reasons.total() < 2:
-        raise ModelError(note)
-    if reasons.total() > _MANY_FAILURES * len(results):
-        warnings.warn(note, FitWarning, stacklevel=5)
-    return (note,)
 
 
 class Bootstrap(EstimatedQuantities):
@@ -77,7 +64,7 @@ class Bootstrap(EstimatedQuantities):
         What a reader of the intervals must know.
     """
 
-    def __init__(self, fit: Fit, results: Sequence[Floats | str]) -> None:
+    def __init__(self, fit: Fitted, results: Sequence[Floats | str]) -> None:
         self._fit, self.n = fit, len(results)
         self._values = {k: r for k, r in enumerate(results) if not isinstance(r, str)}
         self.failures = dict(Counter(result for result in results if isinstance(result, str)))
@@ -131,17 +118,14 @@ class Bootstrap(EstimatedQuantities):
             given = listed(f"{option}=" for option in options or ["method"])
             raise ModelError(f"These replicates are already made, so {given} cannot apply.")
         normal_quantile(level)
-        fit = self._fit
-
-        def at(values: Floats) -> Floats:
-            return np.asarray(f(fit._model_at(values)), dtype=float)
-
+        fit, at = self._fit, self._fit._at_values(f)
         value = at(fit._values)
         draws = attempt_all(at, list(self._values.values()), "Replicates", None)
         notes = self.notes + failure_notes(draws)
-        spread = spread_of(np.array([d for d in draws if not isinstance(d, str)]), value, level)
+        spread = spread_of(np.array(successes(draws)), value, level)
         parts = where_determined(fit._uncertainty, at, fit.model.signal is None, value, *spread)
         return Estimate(*parts, level, name, axes or {}, notes)
 
     def __repr__(self) -> str:
-        return "\n".join([f"Bootstrap of {self.n:,} replicates", str(self.params), *self.notes])
+        heading = f"Bootstrap of {self.n:,} replicates"
+        return "\n".join([heading, self.params.to_string(), *self.notes])

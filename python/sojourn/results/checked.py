@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from concurrent.futures import Executor
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,13 +16,11 @@ from sojourn.checks.transitions import Bands, Counts, TransitionTest
 from sojourn.errors import ModelError
 from sojourn.likelihood.likelihood import Likelihood
 from sojourn.randomness import Seed, generator, whole_number
-from sojourn.results.bootstrap import failure_notes
-from sojourn.results.refits import Refitter, attempt_all, seeds_for
+from sojourn.results.refits import Refitter, attempt_all, failure_notes, seeds_for, successes
+from sojourn.results.refitted import Refitted
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from sojourn.results.fit import Fit
 
 
 def _simulated_statistic(refitter: Refitter, bands: Bands, seed: int) -> float:
@@ -31,12 +29,11 @@ def _simulated_statistic(refitter: Refitter, bands: Bands, seed: int) -> float:
     return float(Counts.of(steps, bands).discrepancies.sum())
 
 
-class Checked:
-    """Part of `Fit`. Each method takes `data=`, the fitted panel, which a loaded fit lacks."""
+class Checked(Refitted):
+    """A layer of `Fit`. Each method takes `data=`, the fitted panel, which a loaded fit lacks."""
 
     def _one_step(self, data: Any) -> OneStep:
-        fit = cast("Fit", self)
-        return OneStep(*fit.model.bound(fit.fitted_data(data), decoding=True))
+        return OneStep(*self.model.bound(self.fitted_data(data), decoding=True))
 
     def prevalence(
         self,
@@ -113,15 +110,15 @@ class Checked:
         >>> fit.transition_test(19).p_value
         0.05
         """
-        fit, steps = cast("Fit", self), self._one_step(data)
-        if fit.record.has_sampling_weights:
+        steps = self._one_step(data)
+        if self.record.has_sampling_weights:
             raise ModelError("With sampling weights the design of the study cannot be simulated.")
         bands = Bands.of(steps, whole_number(groups, "groups"))
         counts = Counts.of(steps, bands)
-        task = partial(_simulated_statistic, fit._refitter(data), bands)
+        task = partial(_simulated_statistic, self._refitter(data), bands)
         results = attempt_all(task, seeds_for(n, seed), "Simulating", executor)
         notes, statistic = failure_notes(results), float(counts.discrepancies.sum())
-        simulated = np.array([result for result in results if not isinstance(result, str)])
+        simulated = np.array(successes(results))
         # Equal statistics differ by the tolerance of their fits.
         p_value = (1 + int((simulated >= statistic - 1e-3).sum())) / (1 + len(simulated))
         table = counts.to_frame(bands, steps.moves.states, steps.moves.step)
@@ -136,5 +133,4 @@ class Checked:
         >>> sj.DTMC(2).fit([[0, 0, 1], [1, 1]]).subject_logliks().round(3).tolist()
         [-1.386, 0.0]
         """
-        fit = cast("Fit", self)
-        return fit.model.subject_logliks(fit.fitted_data(data))
+        return self.model.subject_logliks(self.fitted_data(data))

@@ -5,22 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from dataclasses import replace
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
-from warnings import warn
 
-import numpy as np
-
-from sojourn._typing import Floats, Ints
 from sojourn.data.panel import Panel, as_panel
-from sojourn.errors import DataError, FitWarning, ModelError
-from sojourn.fitting.penalty import USUAL_STRENGTH
-from sojourn.likelihood.likelihood import Likelihood, weighted_subjects
+from sojourn.errors import DataError, ModelError
+from sojourn.likelihood.likelihood import weighted_subjects
 from sojourn.models.model import Model
 from sojourn.randomness import generator, whole_number
+from sojourn.results.cross_validation import Candidate, cross_validate
 from sojourn.results.fit import Fit
-from sojourn.results.nested import require_comparable
-from sojourn.results.refits import Refitter, attempt_all, recounted, whole_counts
+from sojourn.results.footing import on_one_footing
+from sojourn.results.refits import whole_counts
 from sojourn.tasks import progress
 
 if TYPE_CHECKING:
@@ -47,7 +43,7 @@ def compare(
         By default, that of the first fit.
     folds
         How many parts the subjects are split into, or 0 for no cross-validation. By default 5, or
-        0 with fewer subjects than that.
+        0 with fewer subjects than that or with no data at hand.
     seed
         Seeds the split, and the starts of the models.
     executor
@@ -59,7 +55,8 @@ def compare(
         A row for each candidate. Lower is better for `aic` and `bic`, and higher for `cv_loglik`,
         the sum of each subject's log-likelihood under a fit to the other parts. `cv_se` is the
         standard error of its difference from the best. `sound` is false if the fit did not
-        converge or a state collapsed.
+        converge or a state collapsed. Beside a hidden model, a chain seen directly is charged for
+        the first states too, so that all rows are of the same data.
 
     Examples
     --------
@@ -71,44 +68,34 @@ def compare(
     import pandas as pd
 
     named = _named(candidates)
-    if data is not None:
-        data = as_panel(data)
-    elif not all(isinstance(c, Fit) for c in named.values()):
-        data = _first_data(named.values())
+    data = _data_of(named.values()) if data is None else as_panel(data)
+    if data is None and not all(isinstance(c, Fit) for c in named.values()):
+        raise DataError("Give the data to which the models are to be fitted, as data=.")
+    folds = _usual_folds(data) if folds is None else folds and whole_number(folds, "folds", 2)
     fits = [
         c if isinstance(c, Fit) else c.fit(data, seed=seed, executor=executor)
         for c in progress(named.values(), "Fitting models", len(named))
     ]
-    require_comparable(*fits)
-    rows = [
-        (len(fit.model.states), fit.n_params, fit.loglik, fit.aic, fit.bic, _is_sound(fit))
-        for fit in fits
-    ]
-    columns = ["states", "n_params", "loglik", "aic", "bic", "sound"]
-    table = pd.DataFrame(rows, pd.Index(named, name="model", tupleize_cols=False), columns)
-    if folds is None:
-        panel = weighted_subjects(fits[0].data if data is None else data)
-        many = panel.n_subjects if panel.counts is None else panel.counts.sum()
-        folds = _USUAL_FOLDS if many >= _USUAL_FOLDS else 0
-    if folds != 0:
-        refitters = [fit._refitter(data) for fit in fits]
-        counts = whole_counts(refitters[0].panel)
-        parts = _split(counts, whole_number(folds, "folds", 2), generator(seed))
-        scores = _held_out(dict(zip(named, refitters, strict=True)), parts, executor)
-        weights = parts[parts > 0]
-        totals = scores @ weights
-        with np.errstate(invalid="ignore"):
-            gaps = scores - scores[np.nan_to_num(totals, nan=-np.inf).argmax()]
-            gaps -= (gaps @ weights / weights.sum())[:, None]
-        table.insert(5, "cv_loglik", totals)
-        table.insert(6, "cv_se", np.sqrt(gaps**2 @ weights * weights.sum() / (weights.sum() - 1)))
+    footings = on_one_footing(fits, data)
+    table = pd.DataFrame(index=pd.Index(named, name="model", tupleize_cols=False))
+    table["states"] = [len(fit.model.states) for fit in fits]
+    for column in ("n_params", "loglik", "aic", "bic"):
+        table[column] = [getattr(footing.criteria, column) for footing in footings]
+    if folds:
+        entered = [
+            Candidate(name, fit._refitter(data), footing.first_states)
+            for name, fit, footing in zip(named, fits, footings, strict=True)
+        ]
+        table["cv_loglik"], table["cv_se"] = cross_validate(
+            entered, folds, generator(seed), executor
+        )
+    table["sound"] = [fit.converged and "collapsed" not in fit.status.values() for fit in fits]
     return table
 
 
 def _named(candidates: Any) -> dict[Any, Model | Fit]:
-    if not isinstance(candidates, Iterable):
-        raise ModelError("compare takes a list or a dict of models or fits.")
-    given = list(candidates.values() if isinstance(candidates, Mapping) else candidates)
+    given = candidates.values() if isinstance(candidates, Mapping) else candidates
+    given = list(given) if isinstance(given, Iterable) else []
     if not given or not all(isinstance(candidate, Model | Fit) for candidate in given):
         raise ModelError("compare takes a list or a dict of models or fits.")
     if isinstance(candidates, Mapping):
@@ -119,51 +106,17 @@ def _named(candidates: Any) -> dict[Any, Model | Fit]:
     return dict(zip(names, given, strict=True))
 
 
-def _first_data(candidates: Iterable[Model | Fit]) -> Panel:
+def _data_of(candidates: Iterable[Model | Fit]) -> Panel | None:
+    """That of the first fit which has its data in memory."""
     for candidate in candidates:
         if isinstance(candidate, Fit):
-            return candidate.data
-    raise DataError("Give the data to which the models are to be fitted, as data=.")
+            with suppress(DataError):
+                return candidate.data
+    return None
 
 
-def _is_sound(fit: Fit) -> bool:
-    return fit.converged and "collapsed" not in fit.status.values()
-
-
-def _split(counts: Ints, folds: int, rng: np.random.Generator) -> Ints:
-    """[fold, subject]: how many of the subjects that each one stands for are held out."""
-    if folds > counts.sum():
-        raise DataError(
-            f"Cross-validation holds out whole subjects, and {counts.sum():,} cannot make "
-            f"{folds:,} folds. Use fewer, or folds=0 and BIC."
-        )
-    parts, left = [], counts
-    for remaining in range(folds, 0, -1):
-        parts.append(rng.multivariate_hypergeometric(left, int(left.sum()) // remaining))
-        left = left - parts[-1]
-    return np.array(parts)
-
-
-def _held_out(refitters: dict[Any, Refitter], parts: Ints, executor: Executor | None) -> Floats:
-    """[model, subject of each fold in turn]: log-likelihoods under the fit to the other folds."""
-    tasks = [(refitter, part) for refitter in refitters.values() for part in parts]
-    results = iter(attempt_all(_score_fold, tasks, "Cross-validating", executor))
-    scores = np.full((len(refitters), np.count_nonzero(parts)), np.nan)
-    for name, row in zip(refitters, scores, strict=True):
-        own = [next(results) for _ in parts]
-        if failures := [result for result in own if isinstance(result, str)]:
-            note = f"{len(failures)} of {len(parts)} folds failed for {name}: {failures[0]}"
-            warn(note, FitWarning, stacklevel=3)
-        else:
-            row[:] = np.hstack(own)
-    return scores
-
-
-def _score_fold(task: tuple[Refitter, Ints]) -> Floats:
-    refitter, part = task
-    structure, panel = refitter.model.resolved()[0], refitter.panel
-    if not (refitter.options.penalty or structure.moves.function):
-        # Otherwise a move that only the held-out subjects make would have no chance at all.
-        refitter = replace(refitter, options=replace(refitter.options, penalty=USUAL_STRENGTH))
-    values = refitter.refit(recounted(panel, whole_counts(panel) - part))
-    return Likelihood(structure, recounted(panel, part)).subject_logliks(values)
+def _usual_folds(data: Panel | None) -> int:
+    with suppress(DataError):
+        if data is not None and whole_counts(weighted_subjects(data)).sum() >= _USUAL_FOLDS:
+            return _USUAL_FOLDS
+    return 0

@@ -1,10 +1,11 @@
 """The likelihood-ratio test."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sojourn._scipy import special
-from sojourn.errors import DataError, ModelError
+from sojourn.errors import ModelError
 from sojourn.results.fit import Fit
+from sojourn.results.footing import on_one_footing
 
 _SLACK = 1e-4
 
@@ -15,23 +16,11 @@ class LikelihoodRatio(NamedTuple):
     p_value: float
 
 
-def require_comparable(*fits: Fit) -> None:
-    """Refuse fits whose log-likelihoods are not of the same thing."""
-    if any(fit.record.has_sampling_weights for fit in fits):
-        raise ModelError("With sampling weights there is no true likelihood to compare.")
-    if len({fit.fingerprint for fit in fits}) > 1:
-        rows = ", ".join(f"{fit.record.n_rows:,}" for fit in fits)
-        raise DataError(
-            f"The fits were made on different rows ({rows} of them), or with different options "
-            "for those rows. Fit every model to the same Panel."
-        )
-
-
-def likelihood_ratio_test(first: Fit, second: Fit) -> LikelihoodRatio:
+def likelihood_ratio_test(first: Fit, second: Fit, *, data: Any = None) -> LikelihoodRatio:
     """Test the fit with fewer parameters against the other, in which it must be nested.
 
     The chi-squared law does not hold for a number of hidden states, and is conservative where the
-    smaller model sets a rate to 0.
+    smaller model sets a rate to 0. `data` is needed only for loaded fits of which just one is hidden.
 
     Examples
     --------
@@ -40,10 +29,10 @@ def likelihood_ratio_test(first: Fit, second: Fit) -> LikelihoodRatio:
     >>> sj.likelihood_ratio_test(free.tie("prob[0->1]", "prob[1->0]").fit(y), free.fit(y)).df
     1
     """
-    require_comparable(first, second)
+    footings = on_one_footing((first, second), data)
     if first.penalty or second.penalty:
         raise ModelError("The test compares maxima of the likelihood, so fit without penalty=.")
-    smaller, larger = sorted((first, second), key=lambda fit: fit.n_params)
+    smaller, larger = sorted((footing.criteria for footing in footings), key=lambda c: c.n_params)
     df, statistic = larger.n_params - smaller.n_params, 2 * (larger.loglik - smaller.loglik)
     if df == 0:
         raise ModelError("The fits have equally many parameters, so are not nested. Compare AIC.")

@@ -9,9 +9,8 @@ deals with constraints and boundaries.
 from __future__ import annotations
 
 import math
-import pickle
 from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sojourn import limits
-from sojourn._typing import Floats, Scale
+from sojourn._typing import Bools, Floats, Scale
 from sojourn.errors import ModelError
 from sojourn.fitting.penalty import penalised, with_term
 from sojourn.fitting.quasi_newton import climb
@@ -28,8 +27,8 @@ from sojourn.fitting.search import Options, degenerate_states
 from sojourn.likelihood.likelihood import Likelihood
 from sojourn.likelihood.objective import Score
 from sojourn.models.model import Model
-from sojourn.results.refits import NUDGE, TOLERANCE, off_the_boundary
-from sojourn.results.uncertainty import measure
+from sojourn.results.refits import NUDGE, TOLERANCE, attempt_all, off_the_boundary, successes
+from sojourn.results.uncertainty import Uncertainty, measure
 from sojourn.scales import link
 from sojourn.tasks import run_all
 
@@ -141,6 +140,8 @@ class _Search:
 
         def term(values: Floats) -> Score:
             here, scales = self.position(values), np.ones(len(values))
+            if not math.isfinite(here):
+                return Score(-math.inf, scales, scales)
             for scale, chosen in structure.on_scale.items():
                 scales[chosen] = link(scale).slope(values[chosen])
             scales[list(law_of)] = values[list(law_of)]
@@ -209,6 +210,17 @@ class _Search:
         return 0.0 if abs(value) < 1e-5 * self.end.error else value
 
 
+def _changes_further_out(profile: _Profile, near: Uncertainty, level: Bools) -> Bools:
+    """Which of the elements that are `level` at the start are not constant."""
+    if not level.any():
+        return level
+    shifts = 2 * profile.goal * np.hstack([near.axes, -near.axes]).T
+    others = successes(attempt_all(profile.at, [*map(near.space.values, shifts)], "Errors", None))
+    first = profile.at(profile.start)
+    same = np.isclose(np.reshape(others, (-1, len(first))), first, atol=1e-9, equal_nan=True)
+    return level & ~same.all(axis=0)
+
+
 def profile_limits(
     model: Model,
     f: Callable[[Any], Any],
@@ -226,18 +238,19 @@ def profile_limits(
     near = measure(penalised(likelihood, penalty or NUDGE), start, False, False)
     errors = near.delta(profile.at, first)
     flat = near.moved(profile.at, first, errors, near.flatness.undetermined)
-    varying = np.flatnonzero((errors > 1e-10 * np.abs(first)) & ~flat).tolist()
+    sloping = errors > 1e-10 * np.abs(first)
+    varying = np.flatnonzero(sloping & ~flat).tolist()
+    stepped = _changes_further_out(profile, near, ~sloping & ~flat)
     limits.require_within(len(varying), limits.PROFILES, "elements to profile")
     scale_of = scales if isinstance(scales, list) else [scales] * len(value)
     ends = [_End(k, side, scale_of[k], errors[k]) for k in varying for side in (-1, 1)]
 
-    if executor is not None and not (isinstance(executor, ThreadPoolExecutor) or _pickles(f)):
-        executor = None
-        notes.append("The function does not pickle, so it was profiled here, not on the executor.")
     found = run_all(profile.limit, ends, "Profiling", executor)
-    lower, upper = np.where(flat, np.nan, [value, value])
+    lower, upper = np.where(flat | stepped, np.nan, [value, value])
     lower[varying], upper[varying] = np.reshape([limit.value for limit in found], (-1, 2)).T
 
+    if stepped.any():
+        notes.append("A quantity that moves in steps has no profile. Use method='bootstrap'.")
     if failed := sum(math.isnan(limit.value) for limit in found):
         notes.append(f"The search failed for {failed} of the {len(found)} limits.")
     if (gain := max((limit.gain for limit in found), default=0.0)) > _HIGHER:
@@ -248,11 +261,3 @@ def profile_limits(
     if likelihood.panel.poisson_span is not None and likelihood.structure.moves.step is None:
         notes.append("The profile takes the rate of the looks as known.")
     return Limits(np.minimum(lower, value), np.maximum(upper, value), tuple(notes))
-
-
-def _pickles(f: object) -> bool:
-    try:
-        pickle.dumps(f)
-    except (pickle.PicklingError, AttributeError, TypeError):
-        return False
-    return True

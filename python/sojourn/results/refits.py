@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -13,7 +15,7 @@ import numpy as np
 from sojourn._typing import Floats, Ints
 from sojourn.data.panel import Panel
 from sojourn.data.values import frozen
-from sojourn.errors import DataError, ModelError
+from sojourn.errors import DataError, FitWarning, ModelError
 from sojourn.fitting.penalty import climb_penalised
 from sojourn.fitting.search import Options, degenerate_states, maximise
 from sojourn.likelihood.likelihood import Likelihood
@@ -27,6 +29,7 @@ Result = TypeVar("Result")
 NUDGE = 0.05
 """The strength of a penalty that moves estimates off the boundary, and hardly otherwise."""
 TOLERANCE = 1e-7
+_MANY_FAILURES = 0.1
 _BATCHES = 100
 """Each task carries the data, so an executor gets no more than this many."""
 
@@ -120,3 +123,23 @@ def _attempt(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Resu
         except (DataError, ModelError) as error:
             results.append(str(error))
     return results
+
+
+def successes(results: Sequence[Result | str]) -> list[Result]:
+    return [result for result in results if not isinstance(result, str)]
+
+
+def failure_notes(results: Sequence[object]) -> tuple[str, ...]:
+    """A report of the results that are messages. Many of them also warn, and nearly all raise."""
+    reasons = Counter(result for result in results if isinstance(result, str))
+    if not reasons:
+        return ()
+    note = (
+        f"{reasons.total():,} of {len(results):,} replicates failed and are left out. "
+        f"The commonest reason: {reasons.most_common(1)[0][0]}"
+    )
+    if len(results) - reasons.total() < 2:
+        raise ModelError(note)
+    if reasons.total() > _MANY_FAILURES * len(results):
+        warnings.warn(note, FitWarning, stacklevel=5)
+    return (note,)
