@@ -61,7 +61,7 @@ def test_a_quantity_has_the_percentiles_of_its_replicates():
 
 def test_replicates_that_fail_are_counted_and_explained():
     panel = lifetimes(np.arange(1, 11), np.ones(10), x=np.arange(10) == 4)
-    with pytest.warns(sj.FitWarning, match="replicates failed.*x"):
+    with pytest.warns(sj.FitWarning, match=r"replicates failed.*x"):
         found = sj.CTMC({0: [1]}, covariates="~ x").fit(panel).bootstrap(60)
     assert 10 < found.n_failed == sum(found.failures.values()) == 60 - len(found.replicates)
     assert "failed" in found.mean_sojourn(covariates={"x": False}).notes[0]

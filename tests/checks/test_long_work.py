@@ -43,7 +43,9 @@ def test_an_executor_gives_the_same_bits(fit, executor, work):
 
 
 def test_the_seed_decides_the_replicates(fit):
-    first, longer, other = (fit.bootstrap(n, seed=s).replicates for n, s in ((2, 1), (3, 1), (2, 2)))
+    first, longer, other = (
+        fit.bootstrap(n, seed=s).replicates for n, s in ((2, 1), (3, 1), (2, 2))
+    )
     assert first.equals(longer[:2])
     assert not first.equals(other)
 

@@ -1,7 +1,6 @@
 """Profile limits against closed forms, and against a search written with SciPy alone."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import linalg, optimize, stats
 
@@ -92,11 +91,11 @@ def test_each_limit_of_a_hidden_model_is_where_a_fit_with_it_fixed_is_just_rejec
             assert 2 * (fit.loglik - held.loglik) == pytest.approx(CRITICAL, abs=2e-3)
 
 
-def test_what_is_fixed_stays_and_what_is_unknown_has_no_limits():
+def test_what_is_fixed_stays_and_what_is_unknown_may_be_anything():
     chain = sj.CTMC({0: [1], 1: [0], 2: [0]}).fix({"rate[1->0]": 0.5})
     found = chain.fit([0, 0, 1, 1, 1, 0, 0, 0, 1]).profile()
     assert limits(found.loc["rate[1->0]"]) == [0.5, 0.5]
-    assert pd.isna(limits(found.loc["rate[2->0]"])).all()
+    assert limits(found.loc["rate[2->0]"]) == [0, np.inf]
 
 
 def test_a_quantity_in_whole_steps_is_not_given_an_interval_of_no_width():

@@ -68,7 +68,7 @@ def compare(
     import pandas as pd
 
     named = _named(candidates)
-    data = _data_of(named.values()) if data is None else as_panel(data)
+    data = _data_of(named.values()) if data is None else data
     if data is None and not all(isinstance(c, Fit) for c in named.values()):
         raise DataError("Give the data to which the models are to be fitted, as data=.")
     folds = _usual_folds(data) if folds is None else folds and whole_number(folds, "folds", 2)
@@ -115,8 +115,9 @@ def _data_of(candidates: Iterable[Model | Fit]) -> Panel | None:
     return None
 
 
-def _usual_folds(data: Panel | None) -> int:
+def _usual_folds(data: Any) -> int:
+    """0 if the subjects are too few, on a cluster, or counted in fractions."""
     with suppress(DataError):
-        if data is not None and whole_counts(weighted_subjects(data)).sum() >= _USUAL_FOLDS:
-            return _USUAL_FOLDS
+        size = 0 if data is None else whole_counts(weighted_subjects(as_panel(data))).sum()
+        return _USUAL_FOLDS if size >= _USUAL_FOLDS else 0
     return 0

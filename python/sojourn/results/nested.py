@@ -20,7 +20,7 @@ def likelihood_ratio_test(first: Fit, second: Fit, *, data: Any = None) -> Likel
     """Test the fit with fewer parameters against the other, in which it must be nested.
 
     The chi-squared law does not hold for a number of hidden states, and is conservative where the
-    smaller model sets a rate to 0. `data` is needed only for loaded fits of which just one is hidden.
+    smaller model sets a rate to 0. Loaded fits need `data` if just one of them is hidden.
 
     Examples
     --------

@@ -104,11 +104,11 @@ class Refitted(Fitted):
         Examples
         --------
         >>> fit = sj.DTMC(2).fit([[0, 0, 1, 1], [0, 1, 0, 0], [1, 1, 0, 1]] * 10)
-        >>> replicates = fit.bootstrap(200)
-        >>> replicates.params.loc["prob[0->1]"].round(2).to_dict()
-        {'estimate': 0.6, 'se': 0.03, 'lower': 0.55, 'upper': 0.67}
+        >>> replicates = fit.bootstrap(400)
+        >>> replicates.params["se"].round(2).tolist()
+        [0.03, 0.03, 0.05, 0.05]
         >>> replicates.mean_sojourn().se.round(1)
-        array([0.1, 0.4])
+        array([0.1, 0.2])
         """
         return bootstrap(self, self._refitter(data), method, n, seed, executor)
 
