@@ -1,0 +1,87 @@
+"""One operation on one workload: sojourn against the fastest peer, at the same answer."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from peers import PEERS, Numba, Sojourn
+from timing import figure, ratio, side_by_side
+from workloads import Workload
+
+from sojourn import _core
+
+OPERATIONS = {
+    "loglik": "Log-likelihood",
+    "baum_welch": "Baum-Welch",
+    "viterbi": "Viterbi",
+    "smooth": "Smoothing",
+}
+ITERATIONS = 3
+LEVELS = [level for level in _core.simd_levels() if level in ("avx512", "avx2")] or [
+    _core.simd_levels()[0]
+]
+"""The best instruction set, and AVX2 as well where that is AVX-512."""
+_CONTENDING = 1.5
+"""A peer runs the whole workload if its trial took at most so many times the quickest."""
+
+
+class Result(NamedTuple):
+    ours: dict[str, float]
+    """Nanoseconds a row, by SIMD level."""
+    peers: dict[str, float]
+    """The same by peer; from its trial if it did not contend."""
+    fastest: str
+
+    def speedup(self, level: str = LEVELS[0]) -> float:
+        return self.peers[self.fastest] / self.ours[level]
+
+    def __str__(self) -> str:
+        peer = "" if self.fastest == Numba.name else f", {self.fastest}"
+        return f"**{ratio(self.speedup())}** ({figure(self.ours[LEVELS[0]])}{peer})"
+
+
+def job(library: object, operation: str) -> Callable[[], np.ndarray]:
+    method = getattr(library, operation)
+    return partial(method, ITERATIONS) if operation == "baum_welch" else method
+
+
+def require_agreement(operation: str, ours: np.ndarray, theirs: np.ndarray, peer: str) -> None:
+    if operation == "viterbi":
+        # Paths that tie may differ.
+        assert np.mean(ours != theirs) < 0.01, f"{peer} finds another path"
+    else:
+        np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-6, err_msg=peer)
+
+
+def race(work: Workload, operation: str) -> Result:
+    def per_row(seconds: float, rows: int) -> float:
+        return 1e9 * seconds / rows / (ITERATIONS if operation == "baum_welch" else 1)
+
+    def checked(peer: type, part: Workload, ours: np.ndarray) -> Callable[[], np.ndarray]:
+        theirs = job(peer(part), operation)
+        require_agreement(operation, ours, theirs(), peer.name)
+        return theirs
+
+    trials = {}
+    for peer in PEERS:
+        if hasattr(peer, operation) and peer.can_run(work):
+            part = work.head(peer.trial_rows)
+            theirs = checked(peer, part, job(Sojourn(part), operation)())
+            trials[peer] = per_row(side_by_side({peer: theirs}, rounds=2)[peer], len(part.y))
+
+    run = job(Sojourn(work), operation)
+
+    def at_level(level: str) -> None:
+        _core.set_simd_level(level)
+        run()
+
+    answer, limit = run(), _CONTENDING * min(trials.values())
+    contenders = {p.name: checked(p, work, answer) for p, took in trials.items() if took <= limit}
+    times = side_by_side({level: partial(at_level, level) for level in LEVELS[::-1]} | contenders)
+    times = {name: per_row(seconds, len(work.y)) for name, seconds in times.items()}
+    return Result(
+        {level: times[level] for level in LEVELS},
+        {peer.name: times.get(peer.name, took) for peer, took in trials.items()},
+        min(contenders, key=times.get),
+    )
