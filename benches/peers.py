@@ -149,7 +149,7 @@ class Deeptime(Peer):
 
 
 class Dynamax(Peer):
-    """Its inference functions, compiled and mapped over sequences, with an M-step free of priors."""
+    """Its inference functions, compiled and mapped over sequences, and a plain M-step."""
 
     name = "dynamax"
 
@@ -177,9 +177,9 @@ class Dynamax(Peer):
             logs = jax.scipy.stats.norm.logpdf(y[:, None], *law).sum(axis=-1)
             return jnp.where(jnp.isnan(y[:, :1]), 0.0, logs) if gaps else logs
 
-        def over_sequences(function: object, **options: bool) -> object:
+        def over_sequences(function: object) -> object:
             def one(model: tuple, y: jax.Array) -> object:
-                return function(*model[:2], log_densities(model[2], y), **options)
+                return function(*model[:2], log_densities(model[2], y))
 
             return jax.vmap(one, (None, 0))
 
@@ -197,7 +197,7 @@ class Dynamax(Peer):
             return found.initial_probs.mean(axis=0), moves / moves.sum(axis=1, keepdims=True), law
 
         filtered = over_sequences(inference.hmm_filter)
-        smoothed = over_sequences(inference.hmm_smoother, compute_trans_probs=False)
+        smoothed = over_sequences(inference.hmm_smoother)
         self._loglik = jax.jit(lambda *given: filtered(*given).marginal_loglik.sum())
         self._smooth = jax.jit(lambda *given: smoothed(*given).smoothed_probs)
         self._viterbi = jax.jit(over_sequences(inference.hmm_posterior_mode))
