@@ -206,7 +206,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 @pytest.mark.parametrize(("module", "suffix"), [("openpyxl", ".xlsx"), ("pyarrow", ".parquet")])
 def test_a_missing_extra_says_what_to_install(tmp_path, monkeypatch, module, suffix):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ImportError, match=rf"needs {module}.*sojourn\[files\]"):
+    with pytest.raises(ImportError, match=f"needs {module}.*pip install .*{module}"):
         sj.read_table(tmp_path / f"table{suffix}")
 
 

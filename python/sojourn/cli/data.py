@@ -6,6 +6,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from sojourn.cli import words
 from sojourn.cli.output import tell
 from sojourn.cli.words import UsageError
@@ -157,4 +159,4 @@ def _filtered(table: pd.DataFrame, name: str, value: str, keep: bool) -> pd.Data
     if not equal.any():
         seen = column.dropna().astype(str).unique()[:1_000]
         raise DataError(unknown(f"row with the {name}", value, seen))
-    return table[equal == keep]
+    return table.iloc[np.flatnonzero(equal == keep)]

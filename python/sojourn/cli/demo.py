@@ -57,7 +57,7 @@ def run(args: Namespace) -> Exit:
     readings = truth.sample(_DAYS, n=_PLANTS, seed=args.seed)
     fit = _plant().fit(readings)
 
-    table = fit.params.loc[list(_TRUTH)].assign(truth=_TRUTH)
+    table = fit.params.loc[list(_TRUTH)].assign(truth=list(_TRUTH.values()))
     for name in ("mttf", "steady_availability"):
         found, true = (getattr(source, name)(up=[1, 2]) for source in (fit, truth))
         table.loc[name] = [found.value, found.se, found.lower, found.upper, true]

@@ -69,7 +69,7 @@ def exit_code(fit: Fit) -> Exit:
 
 def _described(fit: Fit) -> dict[str, Any]:
     weighted = fit.record.has_sampling_weights
-    parameters = fit.params.assign(status=fit.status).reset_index()
+    parameters = fit.params.assign(status=fit.params.index.map(fit.status)).reset_index()
     return {
         "model": repr(fit.model),
         "states": fit.model.states,

@@ -69,7 +69,7 @@ def read_saved(path: PathLike) -> Saved:
         if version.count() > VERSION:
             raise DataError(
                 f"Its format, version {version.value}, is newer than this release of sojourn "
-                f"({__version__}) knows. Upgrade with: pip install --upgrade sojourn"
+                f"({__version__}) knows. Install a later one."
             )
         version.choice([VERSION])
         return _read_document(document)

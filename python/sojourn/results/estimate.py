@@ -101,12 +101,17 @@ class Estimate:
         lower, upper = wald_limits(value, se, scale, level)
         return cls(value, se, lower, upper, level, name, axes or {}, tuple(notes))
 
+    @property
+    def labelled_axes(self) -> Axes:
+        """`axes`, or numbered ones if it is empty."""
+        shape = np.shape(self.value)
+        return self.axes or {f"axis {k}": range(size) for k, size in enumerate(shape)}
+
     def to_frame(self) -> pd.DataFrame:
         """One row for each element, with `estimate`, `se`, `lower` and `upper`."""
         import pandas as pd
 
-        shape = np.shape(self.value)
-        axes = self.axes or {f"axis {k}": range(size) for k, size in enumerate(shape)}
+        shape, axes = np.shape(self.value), self.labelled_axes
         index = pd.Index([self.name])
         if shape:
             index = pd.MultiIndex.from_product([list(a) for a in axes.values()], names=list(axes))
@@ -116,15 +121,19 @@ class Estimate:
             index=index.get_level_values(0) if len(shape) == 1 else index,
         )
 
-    def plot(self, ax: Canvas | None = None, **selection: Any) -> Canvas:
+    def plot(
+        self, ax: Canvas | None = None, *, label: str | None = None, **selection: Any
+    ) -> Canvas:
         """Curves with their bands if there is an axis of time, and else points with their bars.
 
         Parameters
         ----------
         ax
             The matplotlib axes to draw on; new ones by default. They are returned.
+        label
+            Names this estimate in the legend, when several share the axes.
         **selection
-            For any of `axes`, the label or the labels to keep. Write `from_=` for "from".
+            For any of `axes`, the label or the list of labels to keep. Write `from_=` for "from".
 
         Examples
         --------
@@ -134,14 +143,12 @@ class Estimate:
         """
         from sojourn.plots.estimates import estimate  # It draws estimates, so it comes later.
 
-        return estimate(self, ax, **selection)
+        return estimate(self, ax, label=label, **selection)
 
     def _repr_html_(self) -> str:
         frame = self.to_frame()
-        shown, depth = (
-            frame.head(_NOTEBOOK_ROWS).reset_index(allow_duplicates=True),
-            frame.index.nlevels,
-        )
+        depth = frame.index.nlevels
+        shown = frame.head(_NOTEBOOK_ROWS).reset_index(allow_duplicates=True)
         rows = [
             [*map(str, row[:depth]), *(number(x) for x in row[depth:])]
             for row in shown.astype(object).itertuples(index=False)
