@@ -113,6 +113,7 @@ def test_a_fit_gives_predictions_with_intervals():
     np.testing.assert_allclose(table.loc["x"][:2], [mean, mean / np.sqrt(50)], rtol=1e-4)
     np.testing.assert_array_equal(table.loc["y"], 0)
     np.testing.assert_allclose(life.quantile(0.5).se, np.log(2) * table["se"], rtol=1e-6)
+    np.testing.assert_allclose(life.to_frame(0.8)["upper"], [mean * np.log(10), 0], rtol=1e-4)
     reliability = fit.reliability(5, up="up", initial="up", level=0.8)
     forecast = fit.forecast(fleet, [5], last=True, level=0.8).to_frame()
     assert forecast.loc[("x", 5, "up"), "lower"] == pytest.approx(reliability.lower)

@@ -1,7 +1,10 @@
 """Generators from published matrices and counts."""
 
+import io
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy.linalg import expm
 
@@ -74,6 +77,44 @@ def test_tables_are_matched_by_label():
         np.testing.assert_allclose(found.to_frame(), GENERATOR, atol=1e-14)
 
 
+def saved(frame, index=True, **options):
+    return pd.read_csv(io.StringIO(frame.to_csv(index=index)), **options)
+
+
+def as_long(wide):
+    return wide.stack().reset_index().set_axis(["From", "To", "p"], axis=1)
+
+
+FORMS = {
+    "labels in the first column": saved,
+    "labels in the index": lambda wide: saved(wide, index_col=0),
+    "no absorbing row": lambda wide: saved(wide[:2]),
+    "long": lambda wide: saved(as_long(wide).set_axis(list("xyz"), axis=1), index=False),
+    "long, in another order": lambda wide: as_long(wide)[["p", "To", "From"]],
+    "polars": lambda wide: pl.from_pandas(as_long(wide)),
+    "dict of dicts": lambda wide: wide.to_dict("index"),
+}
+
+
+@pytest.mark.parametrize("states", [(0, 1, 2), (3, 2, 1), ("A", "B", "D")], ids=str)
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_a_table_gives_the_same_generator(form, states):
+    found = sj.generator_from_matrix(FORMS[form](pd.DataFrame(expm(GENERATOR), states, states)))
+    assert found.states == states
+    np.testing.assert_allclose(found, GENERATOR, atol=1e-12)
+
+
+def test_rows_without_labels_follow_the_columns():
+    found = sj.generator_from_matrix(pd.DataFrame(expm(GENERATOR), columns=list("abd")))
+    assert found.states == tuple("abd")
+    np.testing.assert_allclose(found, GENERATOR, atol=1e-14)
+
+
+def test_rounded_rows_are_rescaled():
+    found = sj.generator_from_matrix(expm(GENERATOR) * [[0.9998], [1.0003], [1]])
+    np.testing.assert_allclose(found, GENERATOR, atol=1e-12)
+
+
 @pytest.mark.parametrize(
     ("matrix", "message"),
     [
@@ -82,7 +123,12 @@ def test_tables_are_matched_by_label():
         ([[1, 0, 0], [0, 1, 0]], "square"),
         ([[1, np.nan], [0, 1]], "0 -> 1"),
         (pd.DataFrame([["a", "a", 0.5], ["a", "a", 0.5]], columns=list("xyz")), "twice"),
-        (pd.DataFrame(expm(GENERATOR), columns=list("abd")).iloc[:, :2], "index and its columns"),
+        (pd.DataFrame(expm(GENERATOR), columns=list("abd")).iloc[:, :2], "Give a table"),
+        (pd.DataFrame(expm(GENERATOR)[:2].T, list("abd"), list("ab")), "transpose"),
+        (expm(GENERATOR / 50).T, "transpose"),
+        (pd.DataFrame([[1, 0, 0], [0, 1, 0], [0, 0, 1]], columns=list("abd")), "named from, to"),
+        ({"from": ["a", None], "to": ["a", "a"], "p": [1, 1]}, "blank state"),
+        (pd.DataFrame(), "empty"),
     ],
 )
 def test_bad_tables_are_refused(matrix, message):

@@ -165,6 +165,7 @@ def test_the_generator_applies_to_functions_of_a_continuous_signal():
         (lambda: CHAIN.reliability(1), "up="),
         (lambda: CHAIN.reliability(1, up=[7]), "no state 7"),
         (lambda: CHAIN.reliability(1, up=UP, every=0), "every"),
+        (lambda: CHAIN.mttf(up=UP, every="weekly"), "every"),
     ],
 )
 def test_bad_questions_are_refused(ask, message):

@@ -62,6 +62,14 @@ def test_wear_out_in_two_stages_matches_quadrature():
     assert wear.mean_sojourn()[2] == np.inf
 
 
+def test_an_alternating_process_has_its_textbook_means():
+    life, repair = stats.weibull_min(2, scale=100), stats.lognorm(0.5, scale=4)
+    pump = sj.SemiMarkov({"up": {"down": life}, "down": {"up": repair}})
+    assert pump.mttr(up="up") == pytest.approx(repair.mean())
+    assert pump.mtbf(up="up") == pytest.approx(life.mean() + repair.mean())
+    assert pump.steady_availability(up="up") == pytest.approx(life.mean() / pump.mtbf(up="up"))
+
+
 def test_weibull_wear_out_matches_its_simulation():
     pump = sj.SemiMarkov(
         {

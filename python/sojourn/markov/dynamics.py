@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 
 from sojourn._typing import Bools, Floats, Ints, Label
 from sojourn.errors import ModelError
-from sojourn.markov.elimination import off_diagonal
+from sojourn.markov.elimination import closed_classes, off_diagonal, stationary_law
 from sojourn.markov.propagation import advance
+from sojourn.parameters import as_number
 
 STEP_TOLERANCE = 1e-6
 """How far from a whole number of steps a time may be, as a share of one step."""
@@ -28,6 +29,13 @@ def as_times(t: ArrayLike, name: str = "t") -> Floats:
     if not (times >= 0).all():
         raise ModelError(f"{name} must be zero or more, but it holds {times[~(times >= 0)][0]}.")
     return times
+
+
+def _as_discount(discount: object) -> float:
+    rate = as_number(discount, "discount")
+    if not rate >= 0:
+        raise ModelError(f"discount must be a rate of zero or more; it is {discount}.")
+    return rate
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +71,11 @@ class Dynamics:
         """For each piece, the expected moves between different states in a unit of time."""
         return [off_diagonal(matrix) / (self.step or 1.0) for matrix in self.matrices]
 
+    def discounted_rates(self, discount: float) -> list[Floats]:
+        """`rates`, discounted to the start of the step at whose end the moves happen."""
+        factor = math.exp(-_as_discount(discount) * (self.step or 0.0))
+        return [factor * rates for rates in self.rates]
+
     def piece_at(self, t: ArrayLike) -> Ints:
         """The index of the piece in force just after each time."""
         return np.asarray(np.searchsorted(self.starts, self._on_grid(t), side="right") - 1)
@@ -79,6 +92,12 @@ class Dynamics:
         nothing = np.empty((len(self.states), 0))
         return self._advance(start, t, [nothing] * len(self.matrices), 0.0)
 
+    def long_run(self, start: Callable[[], Floats]) -> Floats:
+        """The long-run share of time in each state. It asks for the start only if that matters."""
+        if len(closed_classes(self.matrices[-1])) == 1:
+            return stationary_law(self.matrices[-1])
+        return self.propagate(start(), np.inf)
+
     def accumulate(
         self, start: Floats, t: ArrayLike, rewards: Sequence[Floats], discount: float = 0.0
     ) -> Floats:
@@ -86,9 +105,7 @@ class Dynamics:
 
         `rewards` has for each piece a matrix of states by kinds of reward.
         """
-        if not 0 <= discount < math.inf:
-            raise ModelError(f"discount must be a rate of zero or more; it is {discount}.")
-        return self._advance(start, t, rewards, discount)[..., len(self.states) :]
+        return self._advance(start, t, rewards, _as_discount(discount))[..., len(self.states) :]
 
     def time_spent(self, start: Floats, t: ArrayLike, discount: float = 0.0) -> Floats:
         """The expected time in each state up to each time."""
@@ -123,8 +140,6 @@ class Dynamics:
 
     def inspected(self, every: float) -> Dynamics:
         """The discrete chain that is seen by looking now and then once in each `every`."""
-        if not 0 < every < math.inf:
-            raise ModelError(f"every must be a positive time between inspections; it is {every}.")
         self._on_grid(every, "every")
         # A gap that straddles a break is a piece of its own.
         looks = sorted({0} | {f(b / every) for b in self.breaks for f in (math.floor, math.ceil)})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,12 +10,13 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sojourn import limits
 from sojourn._typing import Floats, Label
 from sojourn.errors import DataError, FitWarning, listed
 from sojourn.markov.dynamics import Dynamics
 from sojourn.markov.elimination import off_diagonal, with_row_sums
 from sojourn.markov.embedding import is_generator, logarithm
+from sojourn.markov.square import read_square
+from sojourn.parameters import as_number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,9 +67,10 @@ def generator_from_matrix(
     Parameters
     ----------
     matrix
-        A square array; a pandas table with the states as index and columns; or a long pandas
-        table whose three columns are from, to and the probability. Rows that rounding has left
-        within 0.02 of 1 are rescaled. A state with no row, or one of zeros, absorbs.
+        A square array; a dict of dicts; a table with the states as its columns and as its index
+        or first column; or a long table with the columns from, to and the probability. Rows that
+        rounding has left within 0.02 of 1 are rescaled. A state with no row, or one of zeros,
+        absorbs.
     t
         The length of the period that the matrix covers.
     states
@@ -83,18 +84,8 @@ def generator_from_matrix(
     >>> sj.generator_from_matrix([[0.9, 0.1, 0], [0, 0.9, 0.1], [0, 0, 1]]).method
     'nearest'
     """
-    table, labels = _read_square(matrix, states)
-    totals = table.sum(axis=1)
-    wrong = (abs(totals - 1) > _ROUNDING_OF_A_ROW) & (totals > 0)
-    if wrong.any():
-        transposed = (abs(table.sum(axis=0) - 1) <= _ROUNDING_OF_A_ROW).all()
-        advice = (
-            "Its columns do, so pass the transpose."
-            if transposed
-            else "Divide percentages by 100, and pass counts to generator_from_counts."
-        )
-        rows = listed(f"{labels[k]!r} ({totals[k]:g})" for k in np.flatnonzero(wrong))
-        raise DataError(f"These rows of the matrix do not sum to 1: {rows}. {advice}")
+    table, labels = read_square(matrix, states)
+    _require_laws_in_rows(table, labels)
     target = _proportions(table)
 
     def squared_distance(fitted: Floats) -> tuple[float, Floats]:
@@ -119,7 +110,7 @@ def generator_from_counts(
     good    -0.105361  0.105361
     default  0.000000  0.000000
     """
-    table, labels = _read_square(counts, states)
+    table, labels = read_square(counts, states)
     target, seen, shares = _proportions(table), table > 0, table / table.sum()
 
     def deviance(fitted: Floats) -> tuple[float, Floats]:
@@ -132,6 +123,22 @@ def generator_from_counts(
     return _embed(target, labels, t, "maximum likelihood", deviance, units)
 
 
+def _require_laws_in_rows(table: Floats, labels: tuple[Label, ...]) -> None:
+    rows, columns = (np.where(sums > 0, sums, 1.0) for sums in (table.sum(1), table.sum(0)))
+    row_error, column_error = abs(rows - 1).max(), abs(columns - 1).max()
+    # When few move in a period, the rows of a transposed matrix pass for rounded ones.
+    transposed = row_error > 1e-3 and column_error <= min(row_error / 10, _ROUNDING_OF_A_ROW)
+    if transposed or row_error > _ROUNDING_OF_A_ROW:
+        wrong = np.flatnonzero(abs(rows - 1) > min(row_error / 2, _ROUNDING_OF_A_ROW))
+        sums = listed(f"{labels[k]!r} ({rows[k]:g})" for k in wrong)
+        advice = (
+            "Its columns do, so pass the transpose."
+            if column_error <= _ROUNDING_OF_A_ROW
+            else "Divide percentages by 100, and pass counts to generator_from_counts."
+        )
+        raise DataError(f"These rows of the matrix do not sum to 1: {sums}. {advice}")
+
+
 def _embed(
     target: Floats,
     states: tuple[Label, ...],
@@ -140,7 +147,7 @@ def _embed(
     loss: Callable[[Floats], tuple[float, Floats]],
     units: Floats,
 ) -> Embedding:
-    if not 0 < t < math.inf:
+    if not (t := as_number(t, "t")) > 0:
         raise DataError(f"t must be the positive length of the period; it is {t}.")
     rates = logarithm(target, 1.0)
     exact = is_generator(rates)
@@ -195,57 +202,3 @@ def _over_one_period(rates: Floats) -> Floats:
 def _proportions(table: Floats) -> Floats:
     filled = table + np.diag(~table.any(axis=1))
     return np.asarray(filled / filled.sum(axis=1, keepdims=True))
-
-
-def _read_square(given: Any, states: Sequence[Label] | None) -> tuple[Floats, tuple[Label, ...]]:
-    """A square table of numbers that are zero or more, and its labels."""
-    import pandas as pd
-
-    if isinstance(given, pd.DataFrame):
-        given, states = _square_frame(given, states)
-    try:
-        table = np.array(given, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"The table must hold numbers only: {error}") from None
-    if table.ndim != 2 or table.shape[0] != table.shape[1]:
-        raise DataError(f"The table must be square, but its shape is {table.shape}.")
-    limits.require_within(len(table), limits.STATES, "states")
-    labels = tuple(range(len(table)) if states is None else states)
-    if not len(labels) == len(set(labels)) == len(table):
-        raise DataError(f"states= must give {len(table)} different labels.")
-    bad = np.argwhere(~(np.isfinite(table) & (table >= 0)))
-    if len(bad):
-        cells = listed(f"{labels[i]!r} -> {labels[j]!r}" for i, j in bad)
-        raise DataError(f"These entries are blank, infinite or negative: {cells}.")
-    if not table.any():
-        raise DataError("The table is empty.")
-    return table, labels
-
-
-def _square_frame(
-    frame: pd.DataFrame, states: Sequence[Label] | None
-) -> tuple[pd.DataFrame, list[Label]]:
-    """A wide or long table with its rows and columns in one order; what it leaves out is 0."""
-    import pandas as pd
-
-    found: list[Label]
-    if set(frame.index) <= set(frame.columns):
-        cells, found = frame.melt(ignore_index=False).reset_index(), list(frame.columns)
-    elif frame.shape[1] == 3 and set(frame.iloc[:, 0]) & set(frame.iloc[:, 1]):
-        cells, found = frame, pd.concat([frame.iloc[:, 0], frame.iloc[:, 1]]).unique().tolist()
-    else:
-        raise DataError(
-            "Give a table with the states as both its index and its columns, or one with three "
-            "columns: from, to and the value."
-        )
-    limits.require_within(len(found), limits.STATES, "states")
-    labels = found if states is None else list(states)
-    if unlisted := [state for state in found if state not in labels]:
-        raise DataError(f"states= leaves out {listed(map(repr, unlisted))}.")
-    values = cells.set_axis(["from", "to", "value"], axis=1).set_index(["from", "to"])["value"]
-    if values.index.has_duplicates:
-        raise DataError(
-            f"These moves appear twice: {listed(values.index[values.index.duplicated()])}."
-        )
-    square = values.unstack(fill_value=0).reindex(index=labels, columns=labels, fill_value=0)
-    return square, labels

@@ -47,6 +47,17 @@ class System:
         laws = self.dynamics.propagate(self.start, t)
         return np.asarray(np.vecdot(laws, exits[self.dynamics.piece_at(t)]))
 
+    def failure_rate(self, t: ArrayLike) -> Floats:
+        """The hazard of the first failure, from a single law; NaN once it has surely failed."""
+        unrepaired = self.until_failure()
+        return ratio(unrepaired.failure_frequency(t), unrepaired.availability(t))
+
+    def mean_time_to_repair(self) -> Floats:
+        return ratio(self.unavailability(np.inf), self.failure_frequency(np.inf))
+
+    def mean_time_between_failures(self) -> Floats:
+        return ratio(1.0, self.failure_frequency(np.inf))
+
     def time_to_failure_quantiles(self, q: float) -> Floats:
         """For each row of laws, the first time by which it has failed with a chance of `q`."""
         unrepaired = self.until_failure()
@@ -63,6 +74,12 @@ class System:
                 quantiles[found] = begin + _time_to_reach(piece, laws[found], q)
             laws = later
         return quantiles
+
+
+def ratio(numerator: Floats | float, denominator: Floats) -> Floats:
+    """Infinite or NaN, without a warning, where the denominator is 0."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.divide(numerator, denominator)
 
 
 def _time_to_reach(piece: Dynamics, laws: Floats, q: float) -> Floats:

@@ -13,7 +13,7 @@ from sojourn._typing import Bools, Covariates, Floats, Ints, Label
 from sojourn.data.grid import first_rows
 from sojourn.data.panel import Panel
 from sojourn.errors import DataError, ModelError
-from sojourn.markov.dynamics import Dynamics
+from sojourn.markov.dynamics import Dynamics, as_times
 from sojourn.markov.labels import StateSet, members
 from sojourn.markov.system import System
 
@@ -42,8 +42,9 @@ class Outlook:
     index: pd.Index | None = None
 
     def forecast(self, horizon: ArrayLike) -> Floats:
+        times = as_times(horizon, "horizon")
         return self.gather(
-            lambda dynamics, laws: np.moveaxis(laws @ dynamics.transition_matrix(horizon), -2, 0)
+            lambda dynamics, laws: np.moveaxis(laws @ dynamics.transition_matrix(times), -2, 0)
         )
 
     def gather(self, f: Callable[[Dynamics, Floats], Floats]) -> Floats:

@@ -12,7 +12,7 @@ from sojourn import limits
 from sojourn._typing import Bools, Floats, Ints, Label
 from sojourn.errors import ModelError
 from sojourn.markov.dynamics import Dynamics, as_times
-from sojourn.markov.elimination import closed_classes, stationary_law, with_row_sums
+from sojourn.markov.elimination import with_row_sums
 from sojourn.markov.labels import StateSet, members
 from sojourn.markov.renewal import OfTime, Solution, solve_renewal
 from sojourn.markov.system import System
@@ -179,13 +179,21 @@ class SemiMarkov:
     def stationary(self, *, initial: Initial = None) -> Floats:
         """The long-run share of time in each state, which may depend on `initial`."""
         twin = self._markov_twin()
-        if initial is None and len(closed_classes(twin.matrices[0])) == 1:
-            return stationary_law(twin.matrices[0])
+        if initial is None:
+            return twin.long_run(lambda: self._start(None))
         return twin.propagate(self._start(initial), np.inf)
 
     def steady_availability(self, *, up: StateSet, initial: Initial = None) -> Floats:
         """The long-run share of time in the states `up`."""
-        return self.stationary(initial=initial) @ members(self.states, up, "up")
+        return self._settled(up, initial).availability(np.inf)
+
+    def mttr(self, *, up: StateSet, initial: Initial = None) -> Floats:
+        """The mean length of an outage in the long run."""
+        return self._settled(up, initial).mean_time_to_repair()
+
+    def mtbf(self, *, up: StateSet, initial: Initial = None) -> Floats:
+        """The long-run mean time from one failure to the next, the outage included."""
+        return self._settled(up, initial).mean_time_between_failures()
 
     def simulate(
         self,
@@ -270,6 +278,10 @@ class SemiMarkov:
             return np.asarray(staying[:, :, None] * sets)
 
         return np.clip(_solve(kernel, unmoved, t, tol).value, 0.0, 1.0)
+
+    def _settled(self, up: StateSet, initial: Initial) -> System:
+        working = members(self.states, up, "up")
+        return System(self._markov_twin(), working, self.stationary(initial=initial))
 
     def _markov_twin(self) -> Dynamics:
         """The chain with the same next states and mean sojourns, and so the same mean times."""

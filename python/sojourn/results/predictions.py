@@ -5,17 +5,21 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import compress
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
 from sojourn._typing import Covariates, Scale
 from sojourn.data.panel import Panel, as_panel
-from sojourn.markov.labels import StateSet
+from sojourn.markov.labels import StateSet, members
 from sojourn.models.model import Model
 from sojourn.models.prediction import RemainingLife, cases_of
 from sojourn.results.estimate import Axes, Estimate
 from sojourn.results.quantities import EstimatedQuantities, Target, time_axes
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class EstimatedPredictions(EstimatedQuantities):
@@ -64,6 +68,7 @@ class EstimatedPredictions(EstimatedQuantities):
         array([2.5])
         """
         panel = as_panel(data)
+        up = list(compress(self.model.states, members(self.model.states, up, "up")))
 
         def life(model: Model) -> RemainingLife:
             return RemainingLife(model.outlook(panel, last=last, covariates=covariates), up)
@@ -104,6 +109,10 @@ class EstimatedLife:
             options.setdefault("method", "simulation")
         axes = time_axes(q, "q")
         return self._estimate(lambda life: life.quantile(q), "log", "quantile", axes, options)
+
+    def to_frame(self, level: float = 0.9) -> pd.DataFrame:
+        """`RemainingLife.to_frame` at the estimates; its interval holds the life itself."""
+        return self._life(self._fit.model).to_frame(level)
 
     def __repr__(self) -> str:
         return repr(self._life(self._fit.model))

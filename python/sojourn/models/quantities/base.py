@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,7 +12,6 @@ import numpy as np
 from sojourn._typing import Covariates, Floats, Label
 from sojourn.errors import ModelError, unknown
 from sojourn.markov.dynamics import Dynamics
-from sojourn.markov.elimination import closed_classes, stationary_law
 from sojourn.markov.labels import ByState
 
 if TYPE_CHECKING:
@@ -55,10 +55,9 @@ class QuantityBase(ABC):
     def _long_run(
         self, dynamics: Dynamics, initial: Initial, covariates: Covariates | None
     ) -> Floats:
-        """The long-run law, which asks for the start only if it depends on it."""
-        if initial is None and len(closed_classes(dynamics.matrices[-1])) == 1:
-            return stationary_law(dynamics.matrices[-1])
-        return dynamics.propagate(self._start(initial, covariates), np.inf)
+        """The long-run law. A start that was given is checked, even if it does not matter."""
+        start = partial(self._start, initial, covariates)
+        return dynamics.long_run(start) if initial is None else dynamics.propagate(start(), np.inf)
 
     def _signal_kind(self, signal: Signal | None) -> Signal:
         """The kind of signal that was asked for, or else the model's."""

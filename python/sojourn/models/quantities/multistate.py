@@ -1,7 +1,7 @@
 """Where the chain goes, how long it stays, and what that is worth."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -15,9 +15,11 @@ from sojourn.markov.elimination import off_diagonal
 from sojourn.markov.labels import ByState, StateSet, amounts, members
 from sojourn.markov.system import System
 from sojourn.models.quantities.base import Initial, QuantityBase
+from sojourn.parameters import as_number
 from sojourn.states import position
 
 GeneratorMethod: TypeAlias = Literal["logarithm", "euler"]
+PerMove: TypeAlias = Mapping[tuple[Label, Label], float]
 
 
 class MultistateQuantities(QuantityBase):
@@ -186,7 +188,7 @@ class MultistateQuantities(QuantityBase):
         array([3., 4., 1.])
         """
         dynamics = self._dynamics(covariates, since)
-        entries = _move_rates(dynamics, discount)
+        entries = dynamics.discounted_rates(discount)
         return dynamics.accumulate(self._start(initial, covariates), t, entries, discount)
 
     def present_value(
@@ -194,7 +196,7 @@ class MultistateQuantities(QuantityBase):
         t: ArrayLike = math.inf,
         *,
         per_time: ByState | None = None,
-        per_move: Mapping[tuple[Label, Label], float] | None = None,
+        per_move: PerMove | None = None,
         discount: float = 0.0,
         initial: Initial = None,
         covariates: Covariates | None = None,
@@ -219,19 +221,10 @@ class MultistateQuantities(QuantityBase):
         if per_time is None and per_move is None:
             raise ModelError("Say what is earned, with per_time=, per_move= or both.")
         flows = amounts(self.states, {} if per_time is None else per_time, "per_time")
-        lumps = np.zeros((len(flows), len(flows)))
-        for move, amount in (per_move or {}).items():
-            is_move = isinstance(move, tuple) and len(move) == 2 and move[0] != move[1]
-            if not is_move or not math.isfinite(amount):
-                raise ModelError(
-                    f"per_move= maps pairs (from, to) of different states to finite amounts, "
-                    f"but it has {move!r}: {amount}."
-                )
-            lumps[position(move[0], self.states), position(move[1], self.states)] = amount
+        lumps = _amounts_on_moves(self.states, {} if per_move is None else per_move)
         dynamics = self._dynamics(covariates, since)
-        rewards = [
-            (flows + np.vecdot(rates, lumps))[:, None] for rates in _move_rates(dynamics, discount)
-        ]
+        moves = dynamics.discounted_rates(discount)
+        rewards = [(flows + np.vecdot(rates, lumps))[:, None] for rates in moves]
         start = self._start(initial, covariates)
         return dynamics.accumulate(start, t, rewards, discount).squeeze(axis=-1)[()]
 
@@ -282,6 +275,17 @@ def _until_first_move(dynamics: Dynamics) -> tuple[Dynamics, Floats]:
     return dynamics.rewired(2 * size, moves), np.eye(size, 2 * size)
 
 
-def _move_rates(dynamics: Dynamics, discount: float) -> list[Floats]:
-    """The rates of the moves, discounted to the start of the step at whose end they happen."""
-    return [rates * np.exp(-abs(discount) * (dynamics.step or 0.0)) for rates in dynamics.rates]
+def _amounts_on_moves(states: Sequence[Label], per_move: PerMove) -> Floats:
+    """The amount for each move, as a matrix."""
+    if not isinstance(per_move, Mapping):
+        raise ModelError("Give per_move= as a dict, such as {('up', 'down'): 100}.")
+    lumps = np.zeros((len(states), len(states)))
+    for move, given in per_move.items():
+        if not isinstance(move, tuple) or len(move) != 2 or move[0] == move[1] or given is None:
+            raise ModelError(
+                "per_move= maps pairs (from, to) of different states to amounts, but it has "
+                f"{move!r}: {given}."
+            )
+        amount = as_number(given, f"per_move[{move!r}]")
+        lumps[position(move[0], states), position(move[1], states)] = amount
+    return lumps

@@ -11,8 +11,9 @@ from sojourn.errors import ModelError, unknown
 from sojourn.markov.coupling import with_fresh_signal, with_held_signal
 from sojourn.markov.dynamics import STEP_TOLERANCE, as_times
 from sojourn.markov.labels import StateSet, members
-from sojourn.markov.system import System
+from sojourn.markov.system import System, ratio
 from sojourn.models.quantities.base import Initial, Outcomes, QuantityBase, Signal
+from sojourn.parameters import as_number
 
 
 class Conditions(TypedDict, total=False):
@@ -81,8 +82,7 @@ class ReliabilityQuantities(QuantityBase):
         >>> wear.failure_rate([0, 1, 3], up=["new", "worn"])
         array([0.  , 0.5 , 0.75])
         """
-        system, times = self._system(conditions).until_failure(), _last_look(t, conditions)
-        return _ratio(system.failure_frequency(times), system.availability(times))
+        return self._system(conditions).failure_rate(_last_look(t, conditions))
 
     def mttf(self, **conditions: Unpack[Conditions]) -> Floats:
         """The mean time to the first failure, with the arguments of `reliability`.
@@ -125,7 +125,7 @@ class ReliabilityQuantities(QuantityBase):
         now = system.availability(looked)
         with np.errstate(invalid="ignore"):
             working = system.time_up(looked) + (times - looked) * now
-        return np.where((times > 0) & (times < math.inf), _ratio(working, times), now)[()]
+        return np.where((times > 0) & (times < math.inf), ratio(working, times), now)[()]
 
     def steady_availability(self, **conditions: Unpack[Conditions]) -> Floats:
         """The long-run share of time spent working, with the arguments of `reliability`.
@@ -162,8 +162,7 @@ class ReliabilityQuantities(QuantityBase):
         >>> print(sj.CTMC({"up": {"down": 1}, "down": {"up": 4}}).mttr(up=["up"]).round(3))
         0.25
         """
-        system = self._system(conditions, settled=True)
-        return _ratio(system.unavailability(math.inf), system.failure_frequency(math.inf))
+        return self._system(conditions, settled=True).mean_time_to_repair()
 
     def mtbf(self, **conditions: Unpack[Conditions]) -> Floats:
         """The long-run mean time from one failure to the next, the outage included.
@@ -175,7 +174,7 @@ class ReliabilityQuantities(QuantityBase):
         >>> print(sj.CTMC({"up": {"down": 1}, "down": {"up": 4}}).mtbf(up=["up"]).round(3))
         1.25
         """
-        return _ratio(1.0, self.failure_frequency(**conditions))
+        return self._system(conditions, settled=True).mean_time_between_failures()
 
     def _system(
         self, conditions: Conditions, *, pointwise: bool = False, settled: bool | np.bool_ = False
@@ -187,7 +186,7 @@ class ReliabilityQuantities(QuantityBase):
         """
         for name in conditions.keys() - Conditions.__optional_keys__:
             raise TypeError(unknown("argument", name, Conditions.__annotations__))
-        up, safe, every = conditions.get("up"), conditions.get("safe"), conditions.get("every")
+        up, safe, every = conditions.get("up"), conditions.get("safe"), _every(conditions)
         initial, covariates = conditions.get("initial"), conditions.get("covariates")
         if up is None and safe is None:
             raise ModelError("Say which states work, with up=[...].")
@@ -221,14 +220,16 @@ class ReliabilityQuantities(QuantityBase):
         return System(pairs, up_and_safe, (start[:, None] * verdicts).ravel())
 
 
+def _every(conditions: Conditions) -> float | None:
+    if conditions.get("every") is None:
+        return None
+    every = as_number(conditions["every"], "every")
+    if every <= 0:
+        raise ModelError(f"every must be a positive time between inspections; it is {every:g}.")
+    return every
+
+
 def _last_look(t: ArrayLike, conditions: Conditions) -> Floats:
     """The time of the last inspection up to each time."""
-    times, every = as_times(t), conditions.get("every")
-    if every is None or not 0 < every < math.inf:
-        return times
-    return np.floor(times / every + STEP_TOLERANCE) * every
-
-
-def _ratio(numerator: Floats | float, denominator: Floats) -> Floats:
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.divide(numerator, denominator)
+    times, every = as_times(t), _every(conditions)
+    return times if every is None else np.floor(times / every + STEP_TOLERANCE) * every
