@@ -1,45 +1,44 @@
-"""A reliability curve of 1,000 points with its band, against a loop of SciPy's `expm`.
-
-The loop is charged only 1,000 calls for each parameter, which is what one-sided differences need.
-"""
-
-import timeit
+"""A reliability curve with its band, against a loop of SciPy's `expm`."""
 
 import numpy as np
 from scipy.linalg import expm
+from timing import figure, print_table, ratio, side_by_side
 
 import sojourn as sj
 
 TIMES = np.linspace(0, 5, 1_000)
-GENERATORS = {
-    "2 states": [[-1, 1], [2, -2]],
-    "4 states": [[-6, 4, 1, 1], [3, -5, 1, 1], [1, 2, -5, 2], [0, 2, 2, -4]],
-    "10 states": 2 * np.eye(10, k=1) + np.eye(10, k=-1),
-}
+GENERATORS = [
+    [[-1, 1], [2, -2]],
+    [[-6, 4, 1, 1], [3, -5, 1, 1], [1, 2, -5, 2], [0, 2, 2, -4]],
+    2 * np.eye(10, k=1) + np.eye(10, k=-1),
+]
 
 
-def compare(name: str, generator: np.ndarray) -> None:
+def compare(generator: np.ndarray) -> list[object]:
     chain = sj.CTMC(generator, initial={0: 1})
     fit = chain.fit(chain.sample(0.1 * np.arange(200), n=200, seed=1))
     up = list(range(len(generator) // 2))
     block = fit.model.generator()[np.ix_(up, up)]
 
-    def loop() -> list[float]:
-        return [expm(block * t)[0].sum() for t in TIMES]
+    def curve() -> sj.Estimate:
+        return fit.reliability(TIMES, up=up)
 
-    def bare_calls() -> None:
-        for t in TIMES:
-            expm(block * t)
+    def loop() -> list[np.ndarray]:
+        return [expm(block * t) for t in TIMES]
 
-    np.testing.assert_allclose(fit.reliability(TIMES, up=up).value, loop(), rtol=1e-9)
-    ours = min(timeit.repeat(lambda: fit.reliability(TIMES, up=up), number=1, repeat=20))
-    theirs = fit.n_params * min(timeit.repeat(bare_calls, number=1, repeat=20))
-    print(
-        f"{name}, {fit.n_params} parameters: {1e3 * ours:.2f} ms against {1e3 * theirs:.1f} ms, "
-        f"{theirs / ours:.1f} times faster"
-    )
+    np.testing.assert_allclose(curve().value, np.array(loop())[:, 0].sum(axis=1), rtol=1e-9)
+    best = side_by_side({"ours": curve, "loop": loop}, rounds=20)
+    ours, theirs = best["ours"], fit.n_params * best["loop"]
+    times = [figure(1e3 * ours), figure(1e3 * theirs)]
+    return [len(generator), fit.n_params, *times, ratio(theirs / ours)]
 
 
 if __name__ == "__main__":
-    for name, generator in GENERATORS.items():
-        compare(name, np.array(generator, dtype=float))
+    sj.set_threads(1)
+    print(
+        "A fit's reliability at 1,000 times with its 95% band, against 1,000 calls of "
+        "`scipy.linalg.expm` for each parameter, which is the least that one-sided differences "
+        "need. The calls take only the block of the up states, half of all.\n"
+    )
+    header = ["States", "Parameters", "sojourn (ms)", "Loop of `expm` (ms)", "Speed-up"]
+    print_table(header, [compare(np.array(generator, dtype=float)) for generator in GENERATORS])

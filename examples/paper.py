@@ -15,14 +15,14 @@ from matplotlib.figure import Figure
 
 import sojourn as sj
 
-STATES, OUTCOMES = [1, 2, 3, 4], ["y1", "y2", "y3", "y4"]
+STATES, OUTCOMES = [1, 2, 3, 4], [1, 2, 3, 4]
 GENERATOR = np.array([[-6, 4, 1, 1], [3, -5, 1, 1], [1, 2, -5, 2], [0, 2, 2, -4]])
 EMISSION = np.array([[5, 5, 0, 0], [3, 5, 2, 0], [1, 2, 5, 2], [0, 2, 3, 5]]) / 10
 SIGNAL = sj.Categorical(probs=EMISSION, categories=OUTCOMES)
 TRUTH = sj.HMM(sj.CTMC(GENERATOR, states=STATES, initial=1), SIGNAL, signal="held")
 
 # The paper does not say which outcomes are safe in its figure.
-WORKING = {"up": [1, 2], "safe": {"y1", "y2"}}
+WORKING = {"up": [1, 2], "safe": {1, 2}}
 PRINTED_LOOKS = {6.5: 131.1, 7: 141.2, 8: 161.0, 9: 180.8}
 SAMPLES, SOJOURNS, EM_ITERATIONS = 500, 100, 100
 LONG_RUN, LONG_RUN_RATE = 25_000, 8
@@ -33,21 +33,21 @@ def samples(rate: float, rng: np.random.Generator) -> list[tuple[np.ndarray, flo
     """The outcomes and the span of each sample: Poisson looks until one passes the last jump."""
     paths = TRUTH.simulate(SAMPLES, jumps=SOJOURNS, seed=rng).to_frame()
     found = []
-    for _, path in paths.groupby("subject"):
-        jumps, end = path.time.to_numpy(), path.time.iloc[-1]
+    for jumps, held in zip(*paths[["time", "y"]].to_numpy().T.reshape(2, SAMPLES, -1), strict=True):
+        end = jumps[-1]
         within = np.sort(rng.uniform(0, end, rng.poisson(rate * end)))
         looks = np.concatenate([[0], within, [end + rng.exponential(1 / rate)]])
-        found.append((path.y.to_numpy()[np.searchsorted(jumps, looks, "right") - 1], looks[-1]))
+        found.append((held[np.searchsorted(jumps, looks, "right") - 1], looks[-1]))
     return found
 
 
-def by_the_recipe(outcomes: np.ndarray, span: float, rate: float) -> np.ndarray:
-    """R(t) from Baum-Welch and eq. (8). The paper gives no starting values; these are the truth."""
-    start = sj.DTMC(np.eye(4) + GENERATOR / rate, states=STATES, initial=1)
-    fitted = sj.HMM(start, SIGNAL).fit(outcomes, method="em", max_iter=EM_ITERATIONS, tol=0).model
+def by_the_recipe(start: sj.HMM, outcomes: np.ndarray, span: float) -> np.ndarray:
+    """R(t) from Baum-Welch and eq. (8)."""
+    fitted = start.fit(outcomes, method="em", max_iter=EM_ITERATIONS, tol=0).model
     # Eq. (8) is fit.generator(poisson_span=span, method="uniformized"), here without its errors.
     rates = (len(outcomes) - 1) / span * (fitted.transition_matrix() - np.eye(4))
-    emission = [[fitted.values.get(f"emit[{i}->{y}]", 0) for y in OUTCOMES] for i in STATES]
+    values = fitted.values
+    emission = [[values.get(f"emit[{i}->{y}]", 0) for y in OUTCOMES] for i in STATES]
     signal = sj.Categorical(probs=emission, categories=OUTCOMES)
     model = sj.HMM(sj.CTMC(rates, states=STATES, initial=1), signal, signal="held")
     return model.reliability(TIMES, **WORKING)
@@ -57,12 +57,16 @@ def random_inspections(output: Path) -> None:
     rng, rows, curves = np.random.default_rng(2023), {}, {}
     for rate, printed in PRINTED_LOOKS.items():
         drawn = samples(rate, rng)
-        looks = pd.Series([len(outcomes) - 1 for outcomes, _ in drawn])
-        rows[rate] = {"mean looks": looks.mean(), "se": looks.sem(), "in the paper": printed}
-        curves[rate] = np.mean([by_the_recipe(*sample, rate) for sample in drawn], axis=0)
+        sizes = pd.Series([len(outcomes) - 1 for outcomes, _ in drawn])
+        rows[rate] = {"mean looks": sizes.mean(), "se": sizes.sem(), "in the paper": printed}
+        # The paper gives no starting values; these are the truth, as eq. (8) would have it.
+        start = sj.HMM(sj.DTMC(np.eye(4) + GENERATOR / rate, states=STATES, initial=1), SIGNAL)
+        curves[rate] = np.mean([by_the_recipe(start, *sample) for sample in drawn], axis=0)
     print("Table 2", pd.DataFrame(rows).T.rename_axis("rate of looks").round(1), sep="\n")
 
-    long_run = TRUTH.simulate(1, until=LONG_RUN, seed=rng).observe(rate=LONG_RUN_RATE)
+    # Like the recipe, this fit is told only the outcomes and their span.
+    looks = TRUTH.simulate(1, until=LONG_RUN, seed=rng).observe(rate=LONG_RUN_RATE)
+    long_run = sj.Panel.from_arrays(looks.to_frame().y.to_numpy(), poisson_span=LONG_RUN)
     exact = TRUTH.fit(long_run).reliability(TIMES, **WORKING)
     truth = TRUTH.reliability(TIMES, **WORKING)
     table = {"truth": truth, "default": exact.value, "se": exact.se}
@@ -73,7 +77,7 @@ def random_inspections(output: Path) -> None:
     axes = figure.subplots()
     for rate, curve in curves.items():
         axes.plot(TIMES, curve, "--", label=f"the paper's recipe, λ = {rate}")
-    label = f"exact likelihood, {len(long_run):,} looks, with its 95% band"
+    label = f"default estimator, {len(long_run):,} looks, with its 95% band"
     axes.fill_between(TIMES, exact.lower, exact.upper, color="grey", alpha=0.4, label=label)
     axes.plot(TIMES, truth, "k", linewidth=1, label="truth")
     axes.set(xlabel="t", ylabel="R(t)", title="Reliability with safe signals")

@@ -6,87 +6,38 @@ import numpy as np
 import pytest
 from scipy.linalg import expm
 
+import inspection_cases as cases
 import sojourn as sj
-
-GENERATOR = np.array([[-6.0, 4, 1, 1], [3, -5, 1, 1], [1, 2, -5, 2], [0, 2, 2, -4]])
-MOSTLY_RIGHT = sj.Categorical(probs=0.05 + 0.8 * np.eye(4))
-PAIR = np.array([[-1.0, 1], [2, -2]])
+from inspection_cases import PAIR, without_times
 
 
-def outcomes(panel):
-    return panel.to_frame()[next(iter(panel.outcomes))].to_numpy()
+def assert_near(estimate, truth, largest_se):
+    assert cases.standard_errors_off(estimate, truth) < 4
+    assert np.max(estimate.se) < largest_se
 
 
-def assert_near(estimate, truth):
-    """A rate of 0 may be estimated on the boundary, where it has no error."""
-    assert np.all(abs(estimate.value - truth) <= 4 * estimate.se + 1e-6)
-    assert np.max(estimate.se) < 0.1
+def test_the_limit_of_equation_8_is_that_of_the_reference(shared):
+    reference = json.loads((shared / "reference/reliability.json").read_text())["four_state"]
+    expected = reference["poisson_rate_8"]["limit_of_equation_8"]
+    np.testing.assert_allclose(cases.LIMIT_OF_EQUATION_8, expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize("hidden", [False, True], ids=["direct", "through a signal"])
-def test_a_million_poisson_looks(shared, hidden):
-    def seen(chain):
-        return sj.HMM(chain, MOSTLY_RIGHT) if hidden else chain
-
-    reference = json.loads((shared / "reference/reliability.json").read_text())["four_state"]
-    span = 125_000
-    timed = seen(sj.CTMC(GENERATOR, initial=0)).simulate(1, until=span, seed=1).observe(rate=8)
-    untimed = sj.Panel.from_arrays(outcomes(timed), poisson_span=span)
-    start = 1 - np.eye(4)
-    assert_near(seen(sj.CTMC(start)).fit(timed).generator(), GENERATOR)
-    assert_near(seen(sj.CTMC(start)).fit(untimed).generator(), GENERATOR)
-
-    discrete = seen(sj.DTMC(0.1 + 0.6 * np.eye(4))).fit(outcomes(timed))
-    assert_near(discrete.generator(poisson_span=span), GENERATOR)
-    printed = discrete.generator(poisson_span=span, method="uniformized")
-    assert_near(printed, reference["poisson_rate_8"]["limit_of_equation_8"])
-    assert_near(discrete.inspection_rate(span), 8)
+@pytest.mark.parametrize(("looks", "timed"), [(20_000, True), (200_000, False)])
+def test_poisson_looks_recover_the_generator(looks, hidden, timed):
+    for estimate, truth in cases.long_run(looks, hidden, timed).values():
+        assert_near(estimate, truth, largest_se=80 / np.sqrt(looks))
 
 
-def independent_looks(seed):
-    return sj.CTMC(PAIR, initial=0).simulate(1, until=300, seed=seed).observe(rate=12)
-
-
-def untimed_fit(model, seed):
-    return model.fit(sj.Panel.from_arrays(outcomes(independent_looks(seed)), poisson_span=300))
-
-
-def jumps_at_looks(seed, rate=2.2):
-    rng = np.random.default_rng(seed)
-    looks = sj.DTMC(np.eye(2) + PAIR / rate).sample(1 + rng.poisson(rate * 300), seed=rng)
-    return sj.DTMC(2).fit(looks).generator(poisson_span=300, method="uniformized")
-
-
-def regular_fit(seed):
-    return sj.DTMC(2).fit(sj.DTMC(expm(0.2 * PAIR)).sample(2_000, seed=seed))
-
-
-COVERED = {
-    "times recorded": (lambda s: sj.CTMC(2).fit(independent_looks(s)).generator(), PAIR),
-    "span only": (lambda s: untimed_fit(sj.CTMC(2), s).generator(), PAIR),
-    "resolvent": (lambda s: untimed_fit(sj.DTMC(2), s).generator(), PAIR),
-    "uniformized": (jumps_at_looks, PAIR),
-    "logarithm": (lambda s: regular_fit(s).generator(), 0.2 * PAIR),
-    "euler": (lambda s: regular_fit(s).generator(method="euler"), expm(0.2 * PAIR) - np.eye(2)),
-    "inspection rate": (lambda s: untimed_fit(sj.DTMC(2), s).inspection_rate(), 12),
-    "reliability": (
-        lambda s: untimed_fit(sj.CTMC(2), s).reliability([0.5, 2], up=0, initial=0),
-        np.exp([-0.5, -2]),
-    ),
-}
-
-
-@pytest.mark.parametrize("name", COVERED)
-def test_intervals_cover_under_their_own_assumption(name):
-    estimator, truth = COVERED[name]
-    estimates = map(estimator, range(500))
-    coverage = np.mean([(e.lower <= truth) & (truth <= e.upper) for e in estimates], axis=0)
-    print(name, np.unique(coverage))
-    assert ((coverage >= 0.92) & (coverage <= 0.98)).all()
+def test_intervals_cover_under_their_own_assumption():
+    """The bounds allow for so few replicates; benches/inspections.py holds 1,000 to 92-98%."""
+    for name, shares in cases.coverage(120).items():
+        assert np.min(shares) >= 0.89, name
+        assert np.mean(shares) < 1, name
 
 
 def test_the_error_in_the_rate_of_looks_is_subtracted():
-    """Rates 1 and 2 seen at rate 12 for 2,000: the variance is 1.008e-3, not 1.091e-3 with a plus."""
+    """Rates 1 and 2 seen at rate 12 for 2,000: the variance is 1.008e-3; a plus gives 1.091e-3."""
     matrix = 12 * np.linalg.inv(12 * np.eye(2) - PAIR)
     counts = 24_000 * np.array([[2], [1]]) / 3 * matrix
     table = {"id": np.arange(8) // 2, "y": [0, 0, 0, 1, 1, 0, 1, 1], "n": counts.repeat(2)}
@@ -97,10 +48,21 @@ def test_the_error_in_the_rate_of_looks_is_subtracted():
         assert estimate.se[0, 1] ** 2 == pytest.approx(1.008e-3, rel=2e-3)
 
 
+def test_the_error_in_the_rate_of_looks_is_added_if_they_make_the_jumps():
+    """A binomial share of the looks, times their Poisson rate."""
+    looks = sj.DTMC(np.eye(2) + PAIR / 2.2).sample(1_001, seed=1)
+    counts = looks.transitions().to_numpy()
+    chance, rate = counts[0, 1] / counts[0].sum(), 1_000 / 450
+    variance = rate**2 * (chance * (1 - chance) / counts[0].sum() + chance**2 / 1_000)
+    estimate = sj.DTMC(2).fit(looks).generator(poisson_span=450, method="uniformized")
+    assert estimate.value[0, 1] == pytest.approx(rate * chance)
+    assert estimate.se[0, 1] ** 2 == pytest.approx(variance, rel=1e-4)
+
+
 def test_an_invalid_resolvent_gives_the_most_likely_generator():
     looks = sj.DTMC({0: {1: 0.2}, 1: {2: 0.2}, 2: {0: 0.2}}).sample(500, seed=1)
     estimate = sj.DTMC(3).fit(looks).generator(poisson_span=100)
-    direct = sj.CTMC(3).fit(sj.Panel.from_arrays(outcomes(looks), poisson_span=100)).generator()
+    direct = sj.CTMC(3).fit(without_times(looks, 100)).generator()
     np.testing.assert_allclose(estimate.value, direct.value, atol=1e-4)
     np.testing.assert_allclose(estimate.se, direct.se, atol=1e-3)
     assert "most likely valid generator" in estimate.notes[0]
@@ -109,7 +71,7 @@ def test_an_invalid_resolvent_gives_the_most_likely_generator():
 
 
 def test_the_method_may_name_the_formula_or_the_interval():
-    fit = regular_fit(0)
+    fit = sj.DTMC(2).fit(sj.DTMC(expm(0.2 * PAIR)).sample(2_000, seed=0))
     for delta, drawn in [
         (fit.generator(), fit.generator(method="simulation", n=300)),
         (fit.generator(method="euler"), fit.generator(method="euler", interval="simulation")),
@@ -129,10 +91,10 @@ def test_a_held_signal_is_recovered_only_when_fitted_as_one(timed):
     held = sj.HMM(sj.CTMC(PAIR, initial=0), signal, signal="held")
     panel = held.simulate(1, until=20_000, seed=3).observe(rate=6)
     if not timed:
-        panel = sj.Panel.from_arrays(outcomes(panel), poisson_span=20_000)
+        panel = without_times(panel, 20_000)
     fit = held.fit(panel)
-    assert_near(fit.generator(), PAIR)
+    assert_near(fit.generator(), PAIR, 0.1)
     given = {"up": [0], "safe": [0, 1]}
-    assert_near(fit.reliability([0.3, 1], **given), held.reliability([0.3, 1], **given))
+    assert_near(fit.reliability([0.3, 1], **given), held.reliability([0.3, 1], **given), 0.03)
     fresh = sj.HMM(sj.CTMC(PAIR, initial=0), signal).fit(panel).generator()
     assert abs(fresh.value - PAIR).max() > 10 * fresh.se.max()
