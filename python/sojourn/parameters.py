@@ -1,6 +1,7 @@
 """The named numbers that a model is made of."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,9 @@ from sojourn.errors import ModelError
 
 SUM_TOLERANCE = 1e-6
 """How far from 1 the probabilities of a law may sum."""
+
+_LEVEL = re.compile(r"\[.*?\]")
+"""What tells apart the columns of one factor or spline."""
 
 
 class Effect(NamedTuple):
@@ -44,7 +48,7 @@ def effects_on(
         Parameter(
             f"{target.name}:{name}",
             "linear",
-            groups=("effects", name),
+            groups=("effects", _LEVEL.sub("", name), name),
             states=target.states,
             role=f"{target.role}:{name}",
             effect=Effect(target.name, baseline, position),
@@ -89,6 +93,8 @@ def require_laws(rows: Floats, names: Sequence[str]) -> None:
         if not (row >= 0).all():
             raise ModelError(f"{name} has a negative or missing probability: {row.tolist()}.")
         if abs(total - 1) > SUM_TOLERANCE:
-            transposed = len(rows) > 1 and np.allclose(rows.sum(axis=0), 1, atol=1e-3)
+            transposed = len(rows) > 1 and np.allclose(
+                rows.sum(axis=0), 1, atol=abs(total - 1) / 20
+            )
             hint = " The columns do sum to 1: pass the transpose." if transposed else ""
             raise ModelError(f"{name} must sum to 1, but sums to {total:.10g}.{hint}")

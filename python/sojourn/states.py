@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sojourn._typing import Bools, Codes, Label
+from sojourn.data import values
 from sojourn.errors import ModelError, listed, unknown
 
 
 def as_label(value: object) -> Label:
-    if isinstance(value, str):
-        return str(value)
-    if isinstance(value, Real | np.bool_) and float(value).is_integer():
-        return int(value)  # type: ignore[arg-type]
-    raise ModelError(f"A label must be a string or an integer, not {value!r}.")
+    """As the data's labels are read, but refusing what cannot name a state."""
+    label = values.as_label(value)
+    if not isinstance(label, str | int):
+        raise ModelError(f"A label must be a string or an integer, not {value!r}.")
+    return label
 
 
-def as_labels(values: Iterable[object], what: str) -> tuple[Label, ...]:
-    labels = tuple(as_label(value) for value in values)
+def as_labels(given: Iterable[object], what: str) -> tuple[Label, ...]:
+    if not np.iterable(given):
+        raise ModelError(f"{what} must be a list of labels, not {given!r}.")
+    labels = tuple(map(as_label, given))
     if len({str(label) for label in labels}) < len(labels):
         raise ModelError(f"{what} must all differ, but they are {listed(map(repr, labels))}.")
     return labels

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sojourn import _core, limits, logit
 from sojourn._typing import Bools, Codes, Floats, Ints, Label
 from sojourn.data.column import Column
+from sojourn.data.evidence import as_list
 from sojourn.data.grid import Grid
 from sojourn.data.panel import Panel
 from sojourn.emissions.base import Densities, Emission, Outcome, Placement
@@ -120,7 +121,7 @@ class Misclassified(Emission):
                         raise ModelError("The misclassification matrix must be square.")
                     entry = dict(zip(labels, entry, strict=True))
                 else:
-                    entry = dict.fromkeys([entry] if isinstance(entry, Label) else entry or ())
+                    entry = dict.fromkeys(as_list(entry))
             for label, chance in entry.items():
                 row[position(label, labels)] = as_number(chance, f"emit[{labels[state]}->{label}]")
             if row[state] == 0:
@@ -139,13 +140,14 @@ class CategoricalOutcome(Outcome):
     """
 
     discrete = True
+    _advice = "name other outcomes with categories="
 
     def __init__(
         self, emission: Emission, placement: Placement, categories: tuple[Label, ...], table: Floats
     ) -> None:
         super().__init__(emission, placement)
         self.categories, self.possible = categories, table != 0
-        self.support = f"the categories {listed(map(repr, categories))}"
+        self.support = f"{listed(map(repr, categories))}; {self._advice}"
         limits.require_within(int(self.possible.sum()), limits.PARAMETERS, "parameters")
         self.entries = [(self.states[k], int(y)) for k, y in np.argwhere(self.possible)]
         prefix, own = placement.prefix(placement.columns[0]), []
@@ -257,6 +259,8 @@ class CategoricalOutcome(Outcome):
 
 
 class _MisclassifiedOutcome(CategoricalOutcome):
+    _advice = "give the chain other labels with states="
+
     def _reference(self, state: int) -> int:
         truth = self.states[state]
         return truth if self.possible[state, truth] else super()._reference(state)

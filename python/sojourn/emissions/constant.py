@@ -14,6 +14,7 @@ from sojourn.data.grid import Grid
 from sojourn.data.panel import Panel
 from sojourn.emissions.base import Emission, Outcome, Placement
 from sojourn.emissions.law import FiniteLaw
+from sojourn.errors import ModelError
 from sojourn.parameters import as_number
 from sojourn.states import find
 
@@ -30,6 +31,8 @@ class Constant(Emission):
 
     def __init__(self, value: float | str) -> None:
         if not isinstance(value, str):
+            if value is None:
+                raise ModelError("For a state that emits nothing, write None in place of Constant.")
             number = as_number(value, "The value of a Constant")
             value = int(number) if number.is_integer() else number
         super().__init__(value=value)

@@ -26,7 +26,7 @@ class MultivariateNormal(Emission):
     Parameters
     ----------
     mean, cov
-        For each state, a vector and a matrix over the outcome columns.
+        For each state, a vector and a matrix over the outcome columns. One matrix serves for all.
     covariates
         A formula that acts on every mean.
 
@@ -80,7 +80,10 @@ class MultivariateOutcome(Outcome):
 
     def _given(self, name: str, shape: tuple[int, ...]) -> Floats:
         result = np.full((len(self.states), *shape), np.nan)
-        for k, entry in enumerate(self.placement.by_state(self.emission.arguments.get(name), name)):
+        given = self.emission.arguments.get(name)
+        if name == "cov" and not self.placement.single_state and _is_one_matrix(given):
+            given = [given] * len(self.states)
+        for k, entry in enumerate(self.placement.by_state(given, name)):
             if entry is not None:
                 if np.shape(entry) != shape or not np.isfinite(entry).all():
                     raise ModelError(
@@ -176,6 +179,10 @@ class MultivariateOutcome(Outcome):
         """The law of the first column, which is asked for only when there is no other."""
         mean, cov = self.moments(values, state, x)
         return DistributionLaw(stats().norm(mean[0], cov[0, 0] ** 0.5), discrete=False)
+
+
+def _is_one_matrix(given: Any) -> bool:
+    return isinstance(given, list | tuple | np.ndarray) and all(np.ndim(row) == 1 for row in given)
 
 
 def _is_covariance(matrix: Floats) -> bool:

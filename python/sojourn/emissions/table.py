@@ -16,7 +16,7 @@ from sojourn.data.design import Design
 from sojourn.data.panel import Panel
 from sojourn.emissions.base import Emission, Outcome, Placement
 from sojourn.emissions.constant import Constant, ConstantOutcome
-from sojourn.errors import DataError, ModelError, listed
+from sojourn.errors import DataError, ModelError, listed, unknown
 from sojourn.parameters import Parameter
 from sojourn.states import StateSets, by_state, find, intersection
 
@@ -38,6 +38,12 @@ def _cells(given: Any, labels: tuple[Label, ...], cell: Cell) -> list[Cell]:
             raise ModelError(f"{type(given).__name__} covers all columns; take it out of the list.")
         return [cell._replace(emission=given)]
     if isinstance(given, Mapping) and cell.state is None:
+        for key in given:
+            if find(key, labels) is None:
+                raise ModelError(
+                    f"{unknown('state', key, labels)} A dict gives each state its emission; to "
+                    "give one to each outcome column, use a list."
+                )
         entries = by_state(given, labels, "The emission")
         absent = [label for label in labels if find(label, list(given)) is None]
         if absent:

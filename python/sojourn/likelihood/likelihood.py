@@ -48,11 +48,13 @@ class Likelihood(Objective):
     With `decoding`, weights are ignored, and rows before a chain's first sight keep their times.
     """
 
-    def __init__(self, structure: Structure, panel: Panel, decoding: bool = False) -> None:
+    def __init__(
+        self, structure: Structure, panel: Panel, decoding: bool = False, grid: Grid | None = None
+    ) -> None:
         self.structure, self.panel, self._decoding = structure, panel, decoding
         moves = structure.moves
         self.facts = RowFacts(structure, panel)
-        self.grid = Grid(panel, moves.breaks, moves.step)
+        self.grid = grid or Grid(panel, moves.breaks, moves.step)
         self.weights, self.weight_unit = None if decoding else panel.weights, 1.0
         if self.weights is not None and panel.has_sampling_weights:
             self.weight_unit = float(self.weights.sum() / self._counted_subjects)

@@ -120,15 +120,17 @@ class RowFacts:
         return exact[self.forced]
 
     def _shows_no_change(self) -> Bools:
-        """Rows that are blank, or are censored to states among which the last row's lie."""
+        """Rows that are blank, or are censored to all the states that the last look allowed."""
         silent = self.forced < 0
         if self.structure.emissions is not None:
             seen = seen_anywhere(list(self.panel.outcomes.values()))
             silent &= False if seen is None else ~seen
-        if self.allowed is not None:
-            codes, sets = self.allowed
-            rows = np.flatnonzero(silent)
-            silent[rows] = (sets[codes[rows]] >= sets[codes[rows - 1]]).all(axis=1)
+        if self.possible is not None and silent.any():
+            codes, sets = self.possible
+            looks = np.flatnonzero(~(silent & self.possible.blank[codes]) | first_rows(self.panel))
+            censored = np.flatnonzero(silent[looks])
+            now, before = looks[censored], looks[censored - 1]
+            silent[now] = (sets[codes[now]] >= sets[codes[before]]).all(axis=1)
         return silent
 
     def before_first_sight(self) -> Bools | None:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
+
 from sojourn._typing import Covariates, Floats, Label
 from sojourn.data.panel import Panel
 from sojourn.errors import ModelError
@@ -24,9 +26,10 @@ Formulas = str | Mapping[tuple[Label, Label], str] | None
 class Chain(Model):
     """What `CTMC` and `DTMC` share."""
 
-    _unlabelled: Structure | None = None
-    """The structure as built, if the user left the states to be numbered from 0."""
+    _numbered = False
+    """Whether the states were left to be numbered from 0, and no argument names one."""
     _symmetric = False
+    """Whether nothing tells one state from another."""
 
     def __init__(
         self,
@@ -39,9 +42,9 @@ class Chain(Model):
     ) -> None:
         read = with_covariates(read_moves(moves, states, step), covariates, breaks)
         self._structure = Structure(read, InitialLaw.of(initial, read.states))
-        by_label = isinstance(moves, Mapping) or isinstance(covariates, Mapping)
-        if states is None and initial is None and not by_label and not hasattr(moves, "loc"):
-            self._unlabelled, self._symmetric = self._structure, isinstance(moves, int)
+        labelled = states is not None or isinstance(moves, Mapping) or hasattr(moves, "loc")
+        self._numbered = not labelled and not _name_states(initial, covariates)
+        self._symmetric = isinstance(moves, int | np.integer) and not self._structure.initial.given
         self._check()
 
     @classmethod
@@ -55,20 +58,21 @@ class Chain(Model):
         """
         labels = numbered(n, states)
         chain = cls({label: labels[k + 1 :] for k, label in enumerate(labels)}, **options)
-        if states is None and options.get("initial") is None:
-            by_label = isinstance(options.get("covariates"), Mapping)
-            chain._unlabelled = None if by_label else chain._structure
+        named = _name_states(options.get("initial"), options.get("covariates"))
+        chain._numbered = states is None and not named
         return chain
 
     def resolved(
         self, panel: Panel | None = None, covariates: Covariates | None = None
     ) -> tuple[Structure, Floats]:
-        structure = self._structure
-        if panel is not None and structure is self._unlabelled and self._vector is None:
-            labels = self._labels_in(panel)
-            if labels is not None:
-                moves, initial = replace(structure.moves, states=labels), InitialLaw(labels)
-                return self.at(Structure(moves, initial), None).resolved(panel)
+        if panel is not None and self._numbered and self._vector is None:
+            structure, labels = self._structure, self._labels_in(panel)
+            if labels is not None and not any("->" in name for name in structure.mentioned):
+                moves = replace(structure.moves, states=labels)
+                initial = replace(structure.initial, states=labels)
+                return self.at(replace(structure, moves=moves, initial=initial), None).resolved(
+                    panel
+                )
         return super().resolved(panel, covariates)
 
     def _labels_in(self, panel: Panel) -> tuple[Label, ...] | None:
@@ -84,6 +88,13 @@ class Chain(Model):
         return from_one if {*seen} == {*from_one} else tuple(seen) if self._symmetric else None
 
 
+def _name_states(initial: Initial, covariates: Formulas) -> bool:
+    """Whether these arguments rely on what the states are called."""
+    in_order = initial is None or isinstance(initial, str | list | tuple | np.ndarray)
+    by_name = isinstance(initial, str) and initial != "stationary"
+    return not in_order or by_name or isinstance(covariates, Mapping)
+
+
 class CTMC(Chain):
     """A Markov chain in continuous time.
 
@@ -91,8 +102,8 @@ class CTMC(Chain):
     ----------
     moves
         A number of states, labelled from 0, with every move allowed; a dict from each state to
-        those it can move to; a dict of dicts of rates or `Rate`s; or a generator matrix, whose
-        diagonal may be left at 0.
+        those it can move to; a dict of dicts of rates or `Rate`s; or a generator matrix of
+        either, whose diagonal may be left at 0.
     states
         The labels, in order. By default a dict's keys, then the states that are only targets.
     initial
@@ -129,11 +140,11 @@ class CTMC(Chain):
         Parameters
         ----------
         f
-            Returns the generator. With a list as `start` it is passed an array. With a dict it is
-            passed keywords if it takes them, and otherwise a dict.
+            Returns the generator. It takes one argument for each parameter, or else one that is
+            shaped like `start`: an array, a dict or a number.
         start
-            Starting values: a dict by name, or a list, named `theta[0]` and so on. Parameters may
-            take any value at which no rate is negative.
+            Starting values: a dict by name, or a list, named by the arguments of `f` or else
+            `theta[0]` and so on. Parameters may take any value at which no rate is negative.
         **options
             As for `CTMC`.
 

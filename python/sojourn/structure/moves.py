@@ -74,8 +74,9 @@ class Moves:
     @cached_property
     def baselines(self) -> list[Parameter]:
         if self.function:
-            named = zip(self.function.names, self.function.start.tolist(), strict=True)
-            return [Parameter(name, "linear", value, ("rate",)) for name, value in named]
+            function = self.function
+            named = zip(function.names, function.scales, function.start.tolist(), strict=True)
+            return [Parameter(name, scale, value, ("rate",)) for name, scale, value in named]
         found: dict[str, Parameter] = {}
         for own, size in zip(self._of_pairs, self.sizes, strict=True):
             if not isinstance(size, Rate):
@@ -189,19 +190,31 @@ class Moves:
         return np.concatenate([own, gradient[size:]]), np.concatenate([counts, of_effects])
 
     def _derivatives(self, values: Floats) -> tuple[Floats, Floats]:
-        """[parameter, pair]: the derivatives of the bases, and of their logarithms."""
+        """[parameter, pair]: the derivatives of the bases, and of their logarithms.
+
+        The second are on each parameter's own scale.
+        """
         assert self.function
         own = values[: len(self.baselines)]
         derivatives = self.function.derivatives(own)[:, self.ends[0], self.ends[1]]
         bases = self.function(own)[self.ends]
-        return derivatives, derivatives / np.maximum(bases, 1e-6 * bases.max())
+        # An unbounded parameter can take a rate through 0, where its logarithm has no slope.
+        least = np.where(self._unbounded, 1e-6 * bases.max(), 0.0)[:, None] + 1e-300
+        slopes = self.function.slopes(own)[:, None]
+        return derivatives, derivatives * slopes / np.maximum(bases, least)
+
+    @cached_property
+    def _unbounded(self) -> Bools:
+        return np.array([parameter.scale == "linear" for parameter in self.baselines])
 
     def units(self, values: Floats) -> Floats:
         """For each parameter, a change on its own scale that matters."""
         units = np.ones(len(values))
         if self.function:
             steepest = np.abs(self._derivatives(values)[1]).max(axis=1)
-            np.divide(1, steepest, out=units[: len(steepest)], where=steepest > 0)
+            np.divide(
+                1, steepest, out=units[: len(steepest)], where=self._unbounded & (steepest > 0)
+            )
         return units
 
     def row(self, covariates: Covariates, time: float) -> Floats:

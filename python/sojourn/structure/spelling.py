@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from sojourn import limits
 from sojourn._typing import Floats, Label
+from sojourn.data.evidence import as_list
 from sojourn.errors import ModelError, listed
 from sojourn.parameters import SUM_TOLERANCE, as_number, require_laws
-from sojourn.states import as_label, as_labels, position
+from sojourn.states import as_label, as_labels, by_state, position
 from sojourn.structure.moves import Moves
 from sojourn.structure.rates import Rate, RateFunction
 
@@ -29,11 +31,13 @@ def read_moves(given: Any, states: Sequence[Label] | None, step: float | None) -
         sizes: Sizes = {(i, j): math.nan for i in range(given) for j in range(given)}
     elif isinstance(given, Mapping):
         labels, sizes = _from_dict(given, states, step)
+    elif _holds_rates(given):
+        labels = numbered(len(given), states)
+        rows = [dict(zip(labels, by_state(row, labels, "A row"), strict=True)) for row in given]
+        labels, sizes = _from_dict(dict(zip(labels, rows, strict=True)), labels, step)
     else:
         labels, sizes = _from_matrix(given, states, step)
-    pairs = sorted(
-        (i, j) for i, j in sizes if (i == j and step is not None) or (i != j and sizes[i, j] != 0)
-    )
+    pairs = sorted((i, j) for i, j in sizes if i != j or step is not None)
     limits.require_within(len(pairs), limits.PARAMETERS, "allowed moves")
     return Moves(labels, tuple(pairs), tuple(sizes[pair] for pair in pairs), step)
 
@@ -51,7 +55,11 @@ def numbered(count: Any, states: Sequence[Label] | None) -> tuple[Label, ...]:
 def _from_dict(
     given: Mapping[Any, Any], states: Sequence[Label] | None, step: float | None
 ) -> tuple[tuple[Label, ...], Sizes]:
-    rows = {as_label(source): _targets(targets) for source, targets in given.items()}
+    rows: dict[Label, dict[Any, Any]] = {}
+    for key, entry in given.items():
+        is_move = isinstance(key, tuple) and len(key) == 2
+        source, targets = (key[0], {key[1]: entry}) if is_move else (key, _targets(entry))
+        rows.setdefault(as_label(source), {}).update(targets)
     if states is None:
         mentioned = [*rows, *(as_label(target) for row in rows.values() for target in row)]
         states = list(dict.fromkeys(mentioned))
@@ -62,36 +70,51 @@ def _from_dict(
             name = f"{'rate' if step is None else 'prob'}[{source}->{target}]"
             if isinstance(size, Rate) and step is not None:
                 raise ModelError(f"{name} is a Rate, which only a CTMC has. Use tie() instead.")
-            if not isinstance(size, Rate) and (size := as_number(size, name)) < 0:
-                raise ModelError(f"{name} must not be negative, but is {size:g}.")
+            if not isinstance(size, Rate):
+                size = as_number(size, name)
+            elif size.multiple == 0:
+                size = 0.0
             i, j = position(source, labels), position(target, labels)
             if i == j and step is None:
-                raise ModelError(f"{name} is not a move: a CTMC stays put until it jumps.")
+                if not _is_diagonal(size, row):
+                    raise ModelError(f"{name} is not a move: a CTMC stays put until it jumps.")
+            elif not isinstance(size, Rate) and size < 0:
+                raise ModelError(f"{name} must not be negative, but is {size:g}.")
             sizes[i, j] = size
-    if step is not None:
-        _add_staying(sizes, labels)
-    return labels, sizes
+    staying = {} if step is None else _staying(sizes, labels)
+    return labels, {pair: size for pair, size in sizes.items() if size != 0} | staying
+
+
+def _is_diagonal(size: float | Rate, row: Mapping[Any, Any]) -> bool:
+    """Whether a state's own entry is one that a generator matrix may have."""
+    if isinstance(size, Rate) or not all(isinstance(entry, Real) for entry in row.values()):
+        return size == 0
+    return size == 0 or abs(sum(row.values())) <= -SUM_TOLERANCE * size
+
+
+def _holds_rates(given: Any) -> bool:
+    rows = given if isinstance(given, list | tuple) else ()
+    return any(isinstance(x, Rate) for row in rows if isinstance(row, list | tuple) for x in row)
 
 
 def _targets(given: Any) -> Mapping[Any, Any]:
-    if isinstance(given, Mapping):
-        return given
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    return dict.fromkeys(given if several else [] if given is None else [given])
+    return given if isinstance(given, Mapping) else dict.fromkeys(as_list(given))
 
 
-def _add_staying(sizes: Sizes, labels: tuple[Label, ...]) -> None:
-    """Staying put has what the moves leave over."""
-    matrix = np.zeros((len(labels),) * 2)
+def _staying(sizes: Sizes, labels: tuple[Label, ...]) -> Sizes:
+    """Where its chance is not given, staying put has what the moves leave over."""
+    matrix, staying = np.zeros((len(labels),) * 2), Sizes()
     for pair, size in sizes.items():
         assert not isinstance(size, Rate)
         matrix[pair] = size
     for i, row in enumerate(matrix):
         if (i, i) not in sizes or np.isnan(row[i]):
             row[i] = 0.0
-            sizes[i, i] = row[i] = float(np.maximum(1 - row.sum(), 0.0))
+            rest = float(1 - row.sum())
+            staying[i, i] = row[i] = 0.0 if rest < 1e-15 else rest
         if not np.isnan(row).any():
             require_laws(row[None], [f"The probabilities out of state {labels[i]!r}"])
+    return staying
 
 
 def _square(given: Any, states: Sequence[Label] | None) -> tuple[tuple[Label, ...], Floats]:
@@ -159,7 +182,7 @@ def with_covariates(moves: Moves, covariates: Any, breaks: Any) -> Moves:
         raise ModelError("covariates= is a formula such as '~ age', or a dict of them by move.")
     formulas = dict.fromkeys(moves.regressed_pairs if covariates else (), covariates)
     if isinstance(covariates, Mapping):
-        formulas = {_regressed_pair(moves, move): formula for move, formula in covariates.items()}
+        formulas = {_regressed_pair(moves, m): f for m, f in covariates.items() if f is not None}
     for formula in formulas.values():
         if not isinstance(formula, str):
             raise ModelError(f"A formula is text such as '~ age', not {formula!r}.")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,12 +19,16 @@ from sojourn.data.panel import Panel
 from sojourn.emissions.base import Outcome
 from sojourn.emissions.table import EmissionTable, Learn
 from sojourn.errors import ModelError, listed, unknown
-from sojourn.parameters import SUM_TOLERANCE, Parameter, require_in_range
+from sojourn.parameters import SUM_TOLERANCE, Parameter, as_number, require_in_range
+from sojourn.states import by_state
 from sojourn.structure.initial import InitialLaw
 from sojourn.structure.moves import Moves
 
 MOVES, INITIAL, FIRST_OUTCOME = 0, 1, 2
 """The places of the parts in `Structure.slices`."""
+
+_BY_COLUMN = re.compile(r"[^\[]*\.|corr\b")
+"""Names that only a model of several outcome columns has."""
 
 
 class Regression(NamedTuple):
@@ -52,6 +58,29 @@ class Structure:
     @cached_property
     def needs_data(self) -> bool:
         return any(part.needs_data for part in (self.moves, self.initial, self.emissions) if part)
+
+    @property
+    def mentioned(self) -> list[str]:
+        """The names of parameters and groups that were given values, fixed or tied."""
+        return [*chain(*self.assignments, self.fixed_names, *self.ties)]
+
+    @property
+    def can_be_checked(self) -> bool:
+        """Whether the names of the parameters are known without data."""
+        undecided = self.emissions and not self.emissions.names
+        return not (self.needs_data or (undecided and any(map(_BY_COLUMN.match, self.mentioned))))
+
+    def numbers(self, values: Mapping[str, Any]) -> dict[str, float]:
+        """By name. A list or a dict of values is spread over the states: mean[0], mean[1], ..."""
+        numbers, states = {}, self.moves.states
+        for name, given in values.items():
+            if isinstance(given, str) or not np.iterable(given):
+                numbers[name] = as_number(given, name)
+                continue
+            for state, entry in zip(states, by_state(given, states, name), strict=True):
+                if entry is not None:
+                    numbers[f"{name}[{state}]"] = as_number(entry, f"{name}[{state}]")
+        return numbers
 
     def learnt(self, panel: Panel | None, learn: Learn | None = None) -> Structure:
         """With the columns, categories and codings of the panel, or codings from `learn`."""
