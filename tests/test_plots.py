@@ -92,7 +92,9 @@ def test_a_curve_and_its_band_are_in_order_of_time(fit, ax):
 
 
 def test_impossible_moves_are_left_out(fit, ax):
-    assert len(fit.transition_matrix(TIMES).plot(ax).lines) == 6
+    found = fit.transition_matrix(TIMES)
+    assert_allclose(found.lower[:, 2, 2], 1)
+    assert len(found.plot(ax).lines) == 6
 
 
 def test_estimates_share_their_rows_by_name(ax):

@@ -122,7 +122,7 @@ def _is_continuous(name: str, labels: Sequence[Any]) -> bool:
 
 
 def _is_structural(numbers: Floats) -> bool:
-    return bool((numbers == 0).all() or (abs(numbers - 1) < 1e-12).all())
+    return bool((numbers == 0).all() or np.allclose(numbers, 1, rtol=1e-12, atol=0))
 
 
 def _joined(names: Sequence[str], parts: Sequence[Any]) -> str:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes as Canvas
 
 _NOTEBOOK_ROWS = 60
+_ALMOST_ONE = 1 - 1e-12
+"""Above this, a probability's distance from 1 and its error are both mostly rounding."""
 
 Axes: TypeAlias = Mapping[str, Sequence[Any]]
 """The name and the labels of each axis of an array, in order."""
@@ -42,7 +44,8 @@ def wald_limits(value: Floats, se: Floats, scale: Scale, level: float) -> tuple[
         size = np.clip(value, 0, 1) if scale == "logit" else sign * value
         centre, reach = forward(size), normal_quantile(level) * se / slope(size)
         ends = sign * inverse(centre - reach), sign * inverse(centre + reach)
-    certain = (se == 0) | (np.isinf(centre) & ~np.isnan(se))
+    at_end = np.isinf(centre) | ((scale == "logit") & (value > _ALMOST_ONE))
+    certain = (se == 0) | (at_end & ~np.isnan(se))
     lower, upper = np.minimum(*ends), np.maximum(*ends)
     return np.where(certain, value, lower), np.where(certain, value, upper)
 
