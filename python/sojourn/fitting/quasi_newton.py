@@ -15,6 +15,7 @@ import numpy as np
 
 from sojourn._typing import Bools, Floats
 from sojourn.fitting.coordinates import Coordinates, inverse_root
+from sojourn.fitting.dead_ends import collapsed_parameters, edge_parameters
 from sojourn.fitting.runs import Run
 from sojourn.likelihood.objective import Objective, Score
 from sojourn.tasks import progress
@@ -23,6 +24,8 @@ _RIDGE = 1e-12
 _LONGEST_STEP = 4.0
 _RESTART = 100
 """Iterations, beyond one for each parameter, after which the coordinates are chosen afresh."""
+_WATCH = 20
+"""Iterations between looks for a collapsing law, which would otherwise climb for ever."""
 _STALLED_GAIN = 1e-4
 """A climb that rounding stops with less than this still to gain has arrived."""
 _RELEASED_COUNT = 0.05
@@ -44,11 +47,11 @@ class _Surface:
     square-root scale it is an ordinary optimum.
     """
 
-    def __init__(self, likelihood: Objective, values: Floats) -> None:
+    def __init__(self, likelihood: Objective, values: Floats, held: Bools) -> None:
         self.likelihood = likelihood
         structure = likelihood.structure
         self.space = space = Coordinates(
-            structure, values, likelihood.moments, None, likelihood.floors
+            structure, values, likelihood.moments, held, likelihood.floors
         )
         self.rooted = np.empty(0, dtype=np.int64)
         self.start = self.at(np.zeros(space.size))
@@ -97,26 +100,36 @@ class _Surface:
         return math.sqrt(direction @ direction)
 
 
+@np.errstate(all="ignore")  # A step may overflow anywhere; the line search then rejects it.
 def climb(likelihood: Objective, run: Run, max_iter: int, tol: float) -> Run:
-    """Continue `run` until it converges, or has taken `max_iter` iterations in all."""
-    stalls = 0
+    """Continue `run` until it converges, or has taken `max_iter` iterations in all.
+
+    Parameters that reach a dead end are held there, so that the others can still converge.
+    """
+    stalls, held = 0, np.zeros(len(run.values), dtype=bool)
     while True:
         budget = min(max_iter - run.n_iter, _RESTART + len(run.values))
         before = run
-        run, released = _bfgs(likelihood, run, budget, tol)
+        run, released = _bfgs(likelihood, run, held, budget, tol)
         if released is not None:
             budget = min(max_iter - run.n_iter, budget)
-            freed = _bfgs(likelihood, Run(released, n_iter=run.n_iter), budget, tol)[0]
+            freed = _bfgs(likelihood, Run(released, n_iter=run.n_iter), held, budget, tol)[0]
             if freed.height > run.height + 1e-6:
                 run = freed._replace(converged=False)
         stalls += not run.height > before.height + tol
+        if not run.converged or held.any():
+            stuck = collapsed_parameters(likelihood, run.values)
+            stuck |= edge_parameters(likelihood, run.values)
+            run, held = run._replace(converged=run.converged and all(stuck[held])), stuck
         if run.converged or run.n_iter >= max_iter or stalls > 1:
             return run
 
 
-def _bfgs(likelihood: Objective, run: Run, budget: int, tol: float) -> tuple[Run, Floats | None]:
+def _bfgs(
+    likelihood: Objective, run: Run, held: Bools, budget: int, tol: float
+) -> tuple[Run, Floats | None]:
     """The run continued, and other values to try if it converged against a boundary."""
-    surface = _Surface(likelihood, run.values)
+    surface = _Surface(likelihood, run.values, held)
     space, here = surface.space, surface.start
     if here.score.loglik == -math.inf or not space.size:
         return Run(here.values, here.score.loglik, run.n_iter, not space.size), None
@@ -141,6 +154,8 @@ def _bfgs(likelihood: Objective, run: Run, budget: int, tol: float) -> tuple[Run
         inverse = _updated(inverse, there.position - here.position, here.gradient - there.gradient)
         gained, steps = there.score.loglik - here.score.loglik, steps + 1
         here, sizes = there, new_sizes
+        if steps % _WATCH == 0 and (collapsed_parameters(likelihood, here.values) & ~held).any():
+            break
     run = Run(here.values, here.score.loglik, run.n_iter + steps, converged)
     return run, _released(space, here.values, here.score) if converged else None
 

@@ -13,6 +13,7 @@ from sojourn import limits
 from sojourn._typing import Floats
 from sojourn.errors import ModelError, listed, unknown
 from sojourn.fitting import em
+from sojourn.fitting.dead_ends import degenerate_states
 from sojourn.fitting.order import in_order
 from sojourn.fitting.penalty import climb_penalised
 from sojourn.fitting.quasi_newton import climb
@@ -229,13 +230,3 @@ def _ranked(likelihood: Objective, runs: list[Run]) -> list[Run]:
     return sorted(
         runs, key=lambda run: (len(degenerate_states(likelihood, run.values)), -run.height)
     )
-
-
-def degenerate_states(likelihood: Objective, values: Floats) -> list[int]:
-    """States whose law has shrunk onto single outcomes, where the likelihood has no bound."""
-    states = set()
-    for outcome, columns, own in likelihood.local.outcomes:
-        if not outcome.discrete and not likelihood.structure.fixed[own].all():
-            collapsed = outcome.collapsed(values[own], columns, likelihood.floors[own])
-            states |= {state for state, flag in zip(outcome.states, collapsed, strict=True) if flag}
-    return sorted(states)

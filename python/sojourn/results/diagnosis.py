@@ -57,7 +57,8 @@ def classify(
     flat: Floats,
     collapsed: Bools,
 ) -> Flatness:
-    status: dict[int, Status] = dict.fromkeys(np.flatnonzero(space.held).tolist(), "fixed")
+    status: dict[int, Status] = dict.fromkeys(np.flatnonzero(space.held).tolist(), "boundary")
+    status |= dict.fromkeys(np.flatnonzero(likelihood.structure.fixed).tolist(), "fixed")
     status |= dict.fromkeys(np.flatnonzero(collapsed).tolist(), "collapsed")
     if not flat.size:
         return Flatness(status, flat, flat)

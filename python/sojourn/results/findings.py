@@ -10,8 +10,9 @@ from typing import NamedTuple, TypeAlias
 from sojourn._typing import Floats
 from sojourn.data.panel import NEEDS_MEMORY, Panel
 from sojourn.errors import DataError, ModelError, listed
+from sojourn.fitting.dead_ends import degenerate_states
 from sojourn.fitting.penalty import penalised
-from sojourn.fitting.search import Optimum, Options, degenerate_states
+from sojourn.fitting.search import Optimum, Options
 from sojourn.likelihood.objective import Objective
 from sojourn.likelihood.record import DataRecord, Looks
 from sojourn.models.model import Model

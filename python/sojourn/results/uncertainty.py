@@ -11,7 +11,7 @@ import numpy as np
 from sojourn import limits
 from sojourn._typing import Bools, Floats
 from sojourn.fitting.coordinates import Coordinates, inverse_root
-from sojourn.fitting.search import degenerate_states
+from sojourn.fitting.dead_ends import collapsed_parameters, edge_parameters
 from sojourn.likelihood.objective import Difference, Objective
 from sojourn.results.diagnosis import Flatness, classify
 from sojourn.structure.structure import MOVES, Structure
@@ -79,13 +79,15 @@ def is_measurable(structure: Structure) -> bool:
     return _n_free(structure) <= limits.CURVATURE_PARAMETERS
 
 
+@np.errstate(all="ignore")
 def measure(likelihood: Objective, values: Floats, sandwich: bool, complete: bool) -> Uncertainty:
     """From the observed information, which is that of `complete` data if nothing was hidden."""
     structure = likelihood.structure
-    collapsed = _collapsed_parameters(likelihood, values)
     size = _n_free(structure)
     limits.require_within(size, limits.CURVATURE_PARAMETERS, "free parameters for standard errors")
-    space = Coordinates(structure, values, likelihood.moments, collapsed)
+    collapsed = collapsed_parameters(likelihood, values)
+    held = collapsed | edge_parameters(likelihood, values)
+    space = Coordinates(structure, values, likelihood.moments, held)
     centre = space.values(np.zeros(space.size))
     score = likelihood.score(centre)
     expected = space.information(score.information)
@@ -112,18 +114,6 @@ def measure(likelihood: Objective, values: Floats, sandwich: bool, complete: boo
     )
     # Laid out as a loaded fit has them, so that the two round alike.
     return Uncertainty(space, np.asfortranarray(axes), flatness)
-
-
-def _collapsed_parameters(likelihood: Objective, values: Floats) -> Bools:
-    states, structure = degenerate_states(likelihood, values), likelihood.structure
-    collapsed = np.zeros(len(values), dtype=bool)
-    if not states:
-        return collapsed
-    for outcome, _, own in likelihood.local.outcomes:
-        if not outcome.discrete:
-            collapsed[own] = [parameter.states[0] in states for parameter in outcome.parameters]
-    shared = np.isin(structure.leaders, structure.leaders[~collapsed])
-    return collapsed & ~shared & ~structure.fixed
 
 
 def _curvature(

@@ -1,0 +1,54 @@
+"""Any model on any small table gives a valid fit or one of our errors.
+
+SOJOURN_FUZZ_CASES sets how many cases are tried.
+"""
+
+import os
+
+import numpy as np
+import pytest
+
+import sojourn as sj
+from awkward_cases import awkward_case
+
+pytestmark = pytest.mark.filterwarnings("ignore::sojourn.FitWarning")
+
+
+def fitted(seed):
+    try:
+        case = awkward_case(seed)
+        panel = case.panel()
+        return case.model.fit(panel, **case.options), panel, case.frame
+    except (sj.DataError, sj.ModelError):
+        return None
+
+
+def require_valid(fit, panel, frame):
+    assert np.isfinite([fit.loglik, *fit.model.values.values()]).all()
+    fit.model.with_values(fit.model.values)
+    assert fit.model.loglik(panel) == pytest.approx(fit.loglik, rel=1e-6, abs=1e-6)
+    assert "nan" not in fit.summary().split()
+    assert fit.converged or fit.diagnosis
+
+    ordinary = fit.params.drop(index=list(fit.status))
+    assert np.isfinite(ordinary[["estimate", "se"]]).all(axis=None)
+    assert (ordinary.lower <= ordinary.estimate + 1e-12 * ordinary.estimate.abs()).all()
+    assert (ordinary.upper >= ordinary.estimate - 1e-12 * ordinary.estimate.abs()).all()
+
+    counted = frame.get("w", frame.id + 1) > 0
+    for laws in (fit.model.filter(panel), fit.model.smooth(panel)):
+        np.testing.assert_allclose(laws[counted].sum(axis=1, skipna=False), 1, atol=1e-6)
+    assert fit.model.viterbi(panel)[counted].isin(fit.model.states).all()
+
+    row = frame[counted].sort_values(["id", "t"]).iloc[0]
+    needed = {name for design in fit.model.resolved()[0].moves.designs for name in design.variables}
+    chances = fit.transition_matrix(1, covariates={name: row[name] for name in needed}).value
+    known = ~np.isnan(chances).any(axis=1)
+    assert known.all() or "no data" in fit.status.values()
+    np.testing.assert_allclose(chances[known].sum(axis=1), 1, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SOJOURN_FUZZ_CASES", "100"))))
+def test_a_valid_fit_or_one_of_our_errors(seed):
+    if result := fitted(seed):
+        require_valid(*result)
