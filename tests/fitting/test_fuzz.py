@@ -17,13 +17,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::sojourn.FitWarning")
 def fitted(seed):
     try:
         case = awkward_case(seed)
-        panel = case.panel()
-        return case.model.fit(panel, **case.options), panel, case.frame
+        return case.model.fit(case.panel(), **case.options), case
     except (sj.DataError, sj.ModelError):
         return None
 
 
-def require_valid(fit, panel, frame):
+def require_valid(fit, case):
+    panel, frame = case.panel(), case.frame
     assert np.isfinite([fit.loglik, *fit.model.values.values()]).all()
     fit.model.with_values(fit.model.values)
     assert fit.model.loglik(panel) == pytest.approx(fit.loglik, rel=1e-6, abs=1e-6)
@@ -35,12 +35,13 @@ def require_valid(fit, panel, frame):
     assert (ordinary.lower <= ordinary.estimate + 1e-12 * ordinary.estimate.abs()).all()
     assert (ordinary.upper >= ordinary.estimate - 1e-12 * ordinary.estimate.abs()).all()
 
-    counted = frame.get("w", frame.id + 1) > 0
+    frame = frame[frame.get("w", frame.id + 1) > 0]
+    panel = case._replace(frame=frame).panel()
     for laws in (fit.model.filter(panel), fit.model.smooth(panel)):
-        np.testing.assert_allclose(laws[counted].sum(axis=1, skipna=False), 1, atol=1e-6)
-    assert fit.model.viterbi(panel)[counted].isin(fit.model.states).all()
+        np.testing.assert_allclose(laws.sum(axis=1, skipna=False), 1, atol=1e-6)
+    assert fit.model.viterbi(panel).isin(fit.model.states).all()
 
-    row = frame[counted].sort_values(["id", "t"]).iloc[0]
+    row = frame.sort_values(["id", "t"]).iloc[0]
     needed = {name for design in fit.model.resolved()[0].moves.designs for name in design.variables}
     chances = fit.transition_matrix(1, covariates={name: row[name] for name in needed}).value
     known = ~np.isnan(chances).any(axis=1)

@@ -21,7 +21,7 @@ from sojourn.scales import link
 from sojourn.structure.structure import Structure
 
 _SMALLEST_SHARE = 1e-14
-_LARGEST_LOG = 700.0
+_LARGEST_LOG = 680.0
 
 
 class _Laws(NamedTuple):
@@ -156,7 +156,7 @@ class Coordinates:
         free = np.append(self.origin + self.basis @ point, 0.0)[self.place]
         values, laws = self._start.copy(), self.laws
         values[self._linear] = free[self._linear]
-        powers = np.exp(np.minimum(free, _LARGEST_LOG))
+        powers = np.exp(np.maximum(np.minimum(free, _LARGEST_LOG), -_LARGEST_LOG))
         values[self._positive] = (self._floors + powers)[self._positive]
         if len(self._bounded) or len(self._correlations):
             values[self._bounded] = (laws.caps * link("logit").inverse(free))[self._bounded]

@@ -1,14 +1,27 @@
-"""Places from which a climb cannot go on: a law that has collapsed, or the edge of a model."""
+"""Where a climb can end without a proper optimum: a collapsed law, an edge, or a plateau."""
 
 import math
+from itertools import combinations
 
 import numpy as np
 
 from sojourn._typing import Bools, Floats
+from sojourn.errors import DataError, listed
 from sojourn.likelihood.objective import Objective
+from sojourn.structure.structure import INITIAL, MOVES, Structure
 
 _NEAR = 1e-2
 """The distance to an edge, in a parameter's own unit, within which it is there."""
+_NARROW = 0.05
+"""The share of the widest state's spread that serves as the floor for a state with few rows."""
+_FEW_ROWS = 2.5
+"""Rows, beyond one for each outcome column, that may well lie close together by chance."""
+INSTANT = 10.0
+"""Jumps expected in a typical gap, past which a rate cannot be told from infinity."""
+_UNREACHED = 1e-6
+_ALIKE = 1e-4
+_FAR = 20.0
+"""Standard deviations between a covariate's mean and 0."""
 
 
 def degenerate_states(likelihood: Objective, values: Floats) -> list[int]:
@@ -28,13 +41,20 @@ def collapsed_parameters(likelihood: Objective, values: Floats) -> Bools:
 
 def _collapses(likelihood: Objective, values: Floats) -> list[tuple[slice, list[int]]]:
     """The place of each outcome that has collapsed in some states, and those states."""
-    found = []
+    found, fixed = [], likelihood.structure.fixed
     for outcome, columns, own in likelihood.local.outcomes:
-        if not outcome.discrete and not likelihood.structure.fixed[own].all():
-            typical = _at_mean_covariates(likelihood, values)[own]
-            flags = outcome.collapsed(typical, columns, likelihood.floors[own])
-            if flags.any():
-                found.append((own, [outcome.states[k] for k in np.flatnonzero(flags)]))
+        if outcome.discrete or fixed[own].all():
+            continue
+        typical = _at_mean_covariates(likelihood, values)[own]
+        floors = likelihood.floors[own] * ~fixed[own]
+        spreads = np.where(floors > 0, typical, 0.0).reshape(-1, len(outcome.states))
+        thin = (spreads > 0) * spreads.max(axis=1, keepdims=True) * _NARROW
+        narrow = outcome.collapsed(typical, columns, np.maximum(floors, thin.ravel()))
+        if narrow.any():
+            rows = likelihood.occupancy(values)[1][list(outcome.states)]
+            by_chance = narrow & (rows > 0.5) & (rows < len(columns) + _FEW_ROWS)
+            flags = by_chance | outcome.collapsed(typical, columns, floors)
+            found.append((own, [outcome.states[k] for k in np.flatnonzero(flags)]))
     return found
 
 
@@ -43,7 +63,7 @@ def _at_mean_covariates(likelihood: Objective, values: Floats) -> Floats:
     structure = likelihood.structure
     if not structure.regressions:
         return values
-    moved, shifts = values.copy(), mean_effects(likelihood, values)
+    moved, shifts = values.copy(), _mean_effects(likelihood, values)
     for (_, baseline, _, _), shift in zip(structure.regressions, shifts, strict=True):
         if baseline >= 0 and structure.on_scale["log"][baseline]:
             with np.errstate(all="ignore"):
@@ -51,7 +71,7 @@ def _at_mean_covariates(likelihood: Objective, values: Floats) -> Floats:
     return moved
 
 
-def mean_effects(likelihood: Objective, values: Floats) -> list[float]:
+def _mean_effects(likelihood: Objective, values: Floats) -> list[float]:
     """For each regression, what the mean covariates add to its baseline, on that one's scale."""
     return [
         float(likelihood.spreads[part].mean[list(columns)] @ values[list(effects)])
@@ -68,3 +88,75 @@ def edge_parameters(likelihood: Objective, values: Floats) -> Bools:
             beyond = values + steps[k] * (structure.leaders == structure.leaders[k])
             edge[k] = likelihood.loglik(beyond) == -math.inf
     return edge
+
+
+def is_stranded(likelihood: Objective, values: Floats) -> bool:
+    """Whether the likelihood is flat here only for a lack of any pull, as after a wild start.
+
+    That is so where a state is left at once, is never reached, or is the twin of another.
+    """
+    structure, moves = likelihood.structure, likelihood.structure.moves
+    x = likelihood.spreads[MOVES].mean if moves.effects else np.empty(0)
+    sizes = moves.sizes_at(moves.to_engine(values[structure.slices[MOVES]]), x)
+    jumps = sizes * likelihood.typical_gap
+    if moves.step is None and jumps.max(initial=0.0) > INSTANT:
+        return True
+    if structure.emissions is None:
+        return False
+    sources, targets = moves.ends
+    arrivals = np.bincount(targets, jumps * (sources != targets), len(moves.states)).astype(float)
+    if structure.initial.parameters:
+        possible = structure.initial.possible
+        arrivals[possible] += values[structure.slices[INITIAL]][: len(possible)]
+    elif structure.initial.given:
+        arrivals += structure.initial.given
+    return arrivals.min() < _UNREACHED or bool(twins(structure, values))
+
+
+def twins(structure: Structure, values: Floats) -> list[list[int]]:
+    """For each two states that are free to emit differently but do not, the places that agree."""
+    laws: dict[int, dict[object, int]] = {}
+    for k in range(structure.emission_slice.start, len(values)):
+        parameter = structure.parameters[k]
+        if not parameter.effect:
+            laws.setdefault(parameter.states[0], {})[parameter.role, parameter.states[1:]] = k
+    if len(laws) < 2:
+        return []
+    widths = (
+        _ALIKE * np.where(structure.on_scale["log"], values, structure.units(values))
+    ).tolist()
+    numbers, leaders, fixed, found = values.tolist(), structure.leaders, structure.fixed, []
+    for one, other in combinations(laws.values(), 2):
+        if one.keys() == other.keys() and all(
+            abs(numbers[k] - numbers[other[role]]) <= widths[k] for role, k in one.items()
+        ):
+            pairs = [(k, other[role]) for role, k in one.items()]
+            untied = [k for a, b in pairs if leaders[a] != leaders[b] for k in (a, b)]
+            if free := [k for k in untied if not fixed[k] and numbers[k] != 1]:
+                found.append(sorted(free))
+    return found
+
+
+def require_baselines_in_range(likelihood: Objective, values: Floats) -> None:
+    """Refuse covariates so far from 0 that the model's value there is beyond floating point."""
+    structure = likelihood.structure
+    for part, baseline, effects, columns in structure.regressions:
+        parameter, value = structure.parameters[baseline], values[baseline]
+        alone = parameter.scale == "logit" and not parameter.law
+        if baseline < 0 or parameter.scale == "linear" or structure.fixed[baseline]:
+            continue
+        law = [law for law in structure.laws if baseline in law]
+        least = values[law[0]].min() if law else value
+        if least > 1e-280 and value < (1 - 1e-12 if alone else 1e280):
+            continue
+        moments, chosen = likelihood.moments[part], np.add(columns, 1)
+        means = moments[0, chosen]
+        far = means**2 > _FAR**2 * (moments[chosen, chosen] - means**2)
+        far &= np.abs(means * values[list(effects)]) > _FAR
+        if far.any():
+            names = [structure.parameters[k].groups[-1] for k in np.compress(far, effects)]
+            raise DataError(
+                f"{parameter.name} is the value where the covariates are 0, but "
+                f"{listed(map(repr, names))} lies so far from 0 that it is out of floating-point "
+                f"range. Write center({names[0]}) in the formula, or subtract a typical value."
+            )

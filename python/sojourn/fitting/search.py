@@ -13,12 +13,17 @@ from sojourn import limits
 from sojourn._typing import Floats
 from sojourn.errors import ModelError, listed, unknown
 from sojourn.fitting import em
-from sojourn.fitting.dead_ends import degenerate_states
+from sojourn.fitting.dead_ends import degenerate_states, is_stranded, require_baselines_in_range
 from sojourn.fitting.order import in_order
 from sojourn.fitting.penalty import climb_penalised
 from sojourn.fitting.quasi_newton import climb
 from sojourn.fitting.runs import Run
-from sojourn.fitting.starts import Starts, states_are_exchangeable, usual_number_of_starts
+from sojourn.fitting.starts import (
+    Starts,
+    has_starting_values,
+    states_are_exchangeable,
+    usual_number_of_starts,
+)
 from sojourn.likelihood.likelihood import Likelihood
 from sojourn.likelihood.objective import Objective
 from sojourn.structure.structure import MOVES
@@ -96,6 +101,9 @@ def maximise(likelihood: Objective, options: Options) -> Optimum:
     if options.method == "auto" and (counted := _from_counts(likelihood, starts[0])) is not None:
         return Optimum(Run(counted, likelihood.loglik(counted), 0, True), closed_form=True)
     optimum = _best_of(likelihood, starts, options)
+    if not options.n_starts and has_starting_values(structure):
+        optimum = _rescued(likelihood, optimum, options)
+    require_baselines_in_range(likelihood, optimum.run.values)
     if states_are_exchangeable(local):
         best, *rivals = (
             run._replace(values=in_order(structure, run.values))
@@ -120,6 +128,16 @@ def _maximise_penalised(likelihood: Objective, options: Options) -> Optimum:
     kept = [best, *(run for run in others if _SAME_OPTIMUM < best.height - run.height < _NEAR_TIE)]
     best, *rivals = (run._replace(loglik=likelihood.loglik(run.values)) for run in kept)
     return Optimum(best, rough.n_starts, rough.n_reached, tuple(rivals))
+
+
+def _rescued(likelihood: Objective, optimum: Optimum, options: Options) -> Optimum:
+    """If the given values led nowhere, as rates in the wrong unit do, start from the data too."""
+    run = optimum.run
+    if run.n_iter >= options.max_iter or not is_stranded(likelihood, run.values):
+        return optimum
+    fresh = _best_of(likelihood, Starts(likelihood.local, options.seed).afresh(), options)
+    is_better = _ranked(likelihood, [run, fresh.run])[0] is fresh.run and not _same(run, fresh.run)
+    return (fresh if is_better else optimum)._replace(n_starts=optimum.n_starts + fresh.n_starts)
 
 
 def _from_counts(likelihood: Objective, start: Floats) -> Floats | None:

@@ -47,12 +47,22 @@ def lacks_values(structure: Structure) -> bool:
     return bool(missing.any())
 
 
+def has_starting_values(structure: Structure) -> bool:
+    """Whether a value was given to any free rate, probability or parameter of an emission."""
+    given = ~(np.isnan(structure.values) | structure.fixed) & (structure.values != 0)
+    given[structure.slices[INITIAL]] = False
+    return bool(given.any())
+
+
 def usual_number_of_starts(likelihood: Likelihood) -> int:
-    structure = likelihood.structure
-    if structure.emissions is None or not lacks_values(structure):
+    return _enough_starts(likelihood) if lacks_values(likelihood.structure) else 1
+
+
+def _enough_starts(likelihood: Likelihood) -> int:
+    size = len(likelihood.structure.moves.states)
+    if likelihood.structure.emissions is None or size == 1:
         return 1
-    size = len(structure.moves.states)
-    return 1 if size == 1 else 3 if _named(likelihood) else min(4 + 2 * size, 20)
+    return 3 if _named(likelihood) else min(4 + 2 * size, 20)
 
 
 class Starts:
@@ -62,6 +72,8 @@ class Starts:
         self.likelihood, self.structure = likelihood, likelihood.structure
         self.size = len(self.structure.moves.states)
         self.rng = np.random.default_rng(seed)
+        self._keeps_order = self._keeps_places = lacks_values(self.structure)
+        """Whether to follow the order of any means that were given, and the means themselves."""
 
     def take(self, count: int) -> list[Floats]:
         structure, given = self.structure, self.structure.values
@@ -70,6 +82,12 @@ class Starts:
         uniform = np.where(np.isnan(given), 1.0, given)
         others = [self._completed(self._kept, self._guess(k)) for k in range(count - 1)]
         return [self._completed(given, uniform), *others]
+
+    def afresh(self) -> list[Floats]:
+        """Starts that take from the given values only the order of the states."""
+        self._keeps_order, self._keeps_places = True, False
+        numbers = range(_enough_starts(self.likelihood))
+        return [self._completed(self._kept, self._guess(k)) for k in numbers]
 
     @cached_property
     def _kept(self) -> Floats:
@@ -187,7 +205,7 @@ class Starts:
         for outcome, columns, _ in self.likelihood.outcomes:
             if (apparent := outcome.apparent_states(columns, self.sample)) is not None:
                 return apparent.astype(np.int64)
-        if number == 0 and (nearest := self._nearest_given()) is not None:
+        if number == 0 and self._keeps_places and (nearest := self._nearest_given()) is not None:
             return nearest
         states = self._clustered
         ordered = not self._exchangeable
@@ -209,7 +227,7 @@ class Starts:
         emissions = self.structure.emissions
         assert emissions
         given = self.structure.values[self.structure.emission_slice]
-        if np.isnan(given).all() or not lacks_values(self.structure):
+        if np.isnan(given).all() or not self._keeps_order:
             return None
         locations = emissions.locations(given)[self._clustered]
         return locations if np.isfinite(locations).all() and np.ptp(locations) > 0 else None

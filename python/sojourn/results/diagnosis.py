@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +11,7 @@ import numpy as np
 from sojourn._typing import Bools, Floats, Label
 from sojourn.errors import listed
 from sojourn.fitting.coordinates import Coordinates
+from sojourn.fitting.dead_ends import INSTANT, twins
 from sojourn.likelihood.objective import Objective
 from sojourn.scales import link
 from sojourn.structure.structure import INITIAL, MOVES
@@ -19,11 +21,10 @@ Status = Literal["fixed", "boundary", "not identified", "no data", "collapsed"]
 _HELD = "On the boundary, and held there for the intervals"
 _MOVED = 0.05
 """A parameter takes part in a flat direction if a unit step moves it this much."""
+_SLIGHT = 2e-3
 _FEW_EVENTS = 0.05
 _EMPTY = 1e-2
 """Expected rows in a state."""
-_INSTANT = 10.0
-"""Jumps expected in a typical gap, past which a rate cannot be told from infinity."""
 _DECISIVE = 8.0
 """The change in a log-rate over a covariate's range, past which an effect is all or nothing."""
 
@@ -41,12 +42,15 @@ class Flatness:
         The part of `undetermined` that is due to states without data.
     combinations
         The places of parameters that can change together without changing the likelihood.
+    twins
+        For each two states that emit alike, the places of their emissions' parameters.
     """
 
     status: dict[int, Status]
     undetermined: Floats
     unseen: Floats
     combinations: tuple[tuple[int, ...], ...] = ()
+    twins: tuple[tuple[int, ...], ...] = ()
 
 
 def classify(
@@ -54,17 +58,23 @@ def classify(
     space: Coordinates,
     values: Floats,
     information: Floats,
+    axes: Floats,
     flat: Floats,
     collapsed: Bools,
 ) -> Flatness:
+    """`axes` and `flat` are the covariance's ordinary and flat axes, each a standard error long."""
     status: dict[int, Status] = dict.fromkeys(np.flatnonzero(space.held).tolist(), "boundary")
     status |= dict.fromkeys(np.flatnonzero(likelihood.structure.fixed).tolist(), "fixed")
     status |= dict.fromkeys(np.flatnonzero(collapsed).tolist(), "collapsed")
-    if not flat.size:
+    alike = [
+        [k for k in places if k not in status] for places in twins(likelihood.structure, values)
+    ]
+    if not flat.size and not any(alike):
         return Flatness(status, flat, flat)
 
-    flat = np.linalg.qr(flat)[0]
-    loadings = _standardised_jacobian(likelihood, space, values) @ flat
+    flat, lengths = np.linalg.qr(flat)
+    jacobian = _standardised_jacobian(likelihood, space, values)
+    loadings = jacobian @ flat
     involved = np.linalg.norm(loadings, axis=1) > _MOVED
     few = involved & (information * space.units**2 < _FEW_EVENTS)
     unseen = few & _of_empty_states(likelihood, values, few)
@@ -72,13 +82,21 @@ def classify(
 
     undetermined = _split(loadings[extreme])[1]
     free = loadings @ undetermined
-    unidentified = (np.linalg.norm(free, axis=1) > _MOVED) & ~extreme
+    # Flat axes are long, so that even a slight part in one can outweigh a parameter's own error.
+    part = np.linalg.norm(free, axis=1)
+    neglected = np.linalg.norm(free @ undetermined.T @ lengths, axis=1)
+    spoilt = (part > _SLIGHT) & (3 * neglected > np.linalg.norm(jacobian @ axes, axis=1))
+    unidentified = ((part > _MOVED) | spoilt) & ~extreme
     status |= dict.fromkeys(np.flatnonzero(involved).tolist(), "boundary")
     status |= dict.fromkeys(np.flatnonzero(unidentified).tolist(), "not identified")
     status |= dict.fromkeys(np.flatnonzero(unseen).tolist(), "no data")
-    directions = flat @ undetermined
     combinations = _combinations(free, np.flatnonzero(unidentified & ~unseen).tolist())
-    return Flatness(status, directions, directions @ _split(free[unseen])[0], combinations)
+    # Where two states coincide the likelihood is not quadratic, whatever its curvature.
+    groups = [tuple(k for k in places if not (extreme[k] or unseen[k])) for places in alike]
+    status |= dict.fromkeys((k for group in groups for k in group), "not identified")
+    directions = flat @ undetermined
+    unseen_directions = directions @ _split(free[unseen])[0]
+    return Flatness(status, directions, unseen_directions, combinations, (*filter(None, groups),))
 
 
 def _standardised_jacobian(likelihood: Objective, space: Coordinates, values: Floats) -> Floats:
@@ -113,7 +131,7 @@ def _runs_to_infinity(likelihood: Objective, values: Floats) -> Bools:
     running = structure.on_scale["correlation"] & (np.abs(values) > 0.999)
     if structure.moves.step is None and not structure.moves.function:
         rates = slice(len(structure.moves.baselines))
-        running[rates] = values[rates] * likelihood.typical_gap > _INSTANT
+        running[rates] = values[rates] * likelihood.typical_gap > INSTANT
     for part, _, effects, columns in structure.regressions:
         ranges = likelihood.covariate_ranges[part][list(columns)]
         places = list(effects)
@@ -134,9 +152,9 @@ def _split(rows: Floats) -> tuple[Floats, Floats]:
 def _combinations(loadings: Floats, places: list[int]) -> tuple[tuple[int, ...], ...]:
     """Groups of parameters whose flat directions overlap."""
     groups: list[list[int]] = []
+    units = loadings / np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), _SLIGHT)
     for k in places:
-        unit = loadings[k] / np.linalg.norm(loadings[k])
-        linked = [g for g in groups if (np.abs(loadings[g] @ unit) > _MOVED).any()]
+        linked = [g for g in groups if (np.abs(units[g] @ units[k]) > _MOVED).any()]
         groups = [g for g in groups if g not in linked] + [[*(m for g in linked for m in g), k]]
     return tuple(tuple(sorted(group)) for group in groups)
 
@@ -148,8 +166,8 @@ def advice(flatness: Flatness, names: list[str], states: dict[int, Label]) -> li
     def having(status: Status) -> list[int]:
         return [k for k, own in sorted(flatness.status.items()) if own == status]
 
-    def states_of(places: list[int]) -> str:
-        return listed(map(repr, dict.fromkeys(states[k] for k in places)))
+    def states_of(places: Iterable[int]) -> list[Label]:
+        return list(dict.fromkeys(states[k] for k in places))
 
     boundary = having("boundary")
     initial = [k for k in boundary if names[k].startswith("initial[") and ":" not in names[k]]
@@ -161,26 +179,35 @@ def advice(flatness: Flatness, names: list[str], states: dict[int, Label]) -> li
     if others := [names[k] for k in boundary if k not in initial]:
         notes.append(
             f"{_HELD}: {listed(others)}. The best value is at an end of the range. Remove the "
-            "move or the effect, fix it, or fit with penalty=."
+            "move or the effect, fix the value, simplify the family, or fit with penalty=True."
+        )
+    for group in flatness.twins:
+        notes.append(
+            f"The states {listed(map(repr, states_of(group)))} emit alike, so the data cannot tell "
+            "them apart. Use fewer states, or start them from different values."
         )
     for group in flatness.combinations:
-        together = " They can change together without changing the likelihood." * (len(group) > 1)
-        notes.append(
-            f"Not identified: {listed(names[k] for k in group)}.{together} Fix or tie some, or "
-            "use fewer states."
+        cause = (
+            "They can change together without changing the likelihood. Fix, tie or remove some."
+            if len(group) > 1
+            else "The likelihood hardly depends on it. Fix it, or remove it."
         )
+        notes.append(f"Not identified: {listed(names[k] for k in group)}. {cause}")
     if unseen := having("no data"):
         notes.append(
-            f"The state {states_of(unseen)} is empty: there are no data for "
-            f"{listed(names[k] for k in unseen)}. Remove the state, or fix these."
+            f"{_subject(states_of(unseen), 'is', 'are')} empty: there are no data for "
+            f"{listed(names[k] for k in unseen)}. Use fewer states, or fix these."
         )
-    if collapsed := having("collapsed"):
-        notes.append(collapse_advice(states_of(collapsed)))
     return notes
 
 
-def collapse_advice(states: str) -> str:
+def collapse_advice(states: list[Label]) -> str:
     return (
-        f"The state {states} has collapsed onto single outcomes, where the likelihood has no "
-        "bound. Use fewer states, look for outliers, or tie the spreads."
+        f"{_subject(states, 'has', 'have')} collapsed onto one outcome or a very few, where the "
+        "likelihood means nothing. Use fewer states, look for outliers, or tie the spreads."
     )
+
+
+def _subject(states: list[Label], singular: str, plural: str) -> str:
+    names = listed(map(repr, states))
+    return f"The state {names} {singular}" if len(states) == 1 else f"The states {names} {plural}"

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from sojourn._typing import Floats
 from sojourn.data.panel import NEEDS_MEMORY, Panel
-from sojourn.errors import DataError, ModelError, listed
+from sojourn.errors import DataError, ModelError
 from sojourn.fitting.dead_ends import degenerate_states
 from sojourn.fitting.penalty import penalised
 from sojourn.fitting.search import Optimum, Options
@@ -105,7 +105,7 @@ class Computed:
             )
         if collapsed := degenerate_states(self._likelihood, self.values):
             labels = self._likelihood.structure.moves.states
-            notes.append(diagnosis.collapse_advice(listed(repr(labels[k]) for k in collapsed)))
+            notes.append(diagnosis.collapse_advice([labels[k] for k in collapsed]))
         return notes
 
     @cached_property

@@ -102,16 +102,16 @@ def measure(likelihood: Objective, values: Floats, sandwich: bool, complete: boo
         )
     shares, directions = np.linalg.eigh(curvature)
     directions = whitening @ directions
-    flat = (shares < _NOISE) | (shares < _FLAT * (directions**2).sum(axis=0))
+    squares = (directions**2).sum(axis=0)
+    flat = (shares < _NOISE) | (shares < _FLAT * squares)
+    flat_axes = (directions / np.sqrt(np.maximum(shares, _NOISE * squares)))[:, flat]
     axes = directions[:, ~flat] / np.sqrt(shares[~flat])
 
     if sandwich:
         axes = axes @ _root(likelihood.score_products(_differences(space, axes)))
     if likelihood.local.panel.poisson_span is not None and structure.moves.step is None:
         axes = axes @ _inspection_root(likelihood, space, axes)
-    flatness = classify(
-        likelihood, space, centre, score.information, directions[:, flat], collapsed
-    )
+    flatness = classify(likelihood, space, centre, score.information, axes, flat_axes, collapsed)
     # Laid out as a loaded fit has them, so that the two round alike.
     return Uncertainty(space, np.asfortranarray(axes), flatness)
 
