@@ -67,7 +67,7 @@ def test_each_subjects_loglik_is_that_of_its_rows_alone():
     fit = sj.CTMC(MOVES).fit(panel_of(table.sample(frac=1, random_state=0)))
     alone = {name: fit.model.loglik(panel_of(rows)) for name, rows in table.groupby("id")}
     assert fit.subject_logliks().to_dict() == pytest.approx(alone)
-    with pytest.raises(sj.ModelError, match="[Ff]it"):
+    with pytest.raises(sj.ModelError, match=r"[Ff]it"):
         FREE.subject_logliks(SEQUENCES)
 
 

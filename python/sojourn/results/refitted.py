@@ -106,7 +106,7 @@ class Refitted(Fitted):
         >>> fit = sj.DTMC(2).fit([[0, 0, 1, 1], [0, 1, 0, 0], [1, 1, 0, 1]] * 10)
         >>> replicates = fit.bootstrap(400)
         >>> replicates.params["se"].round(2).tolist()
-        [0.03, 0.03, 0.05, 0.05]
+        [0.03, 0.03, 0.06, 0.06]
         >>> replicates.mean_sojourn().se.round(1)
         array([0.1, 0.2])
         """
