@@ -1,6 +1,6 @@
 """Multistate and continuous-time hidden Markov models."""
 
-from sojourn import progressive
+from sojourn import plots, progressive
 from sojourn._core import __version__
 from sojourn.data.panel import Panel
 from sojourn.emissions.categorical import Categorical, Misclassified
@@ -24,6 +24,7 @@ from sojourn.markov.published import generator_from_counts, generator_from_matri
 from sojourn.models.chains import CTMC, DTMC
 from sojourn.models.hmm import HMM
 from sojourn.models.model import Model
+from sojourn.models.online import OnlineFilter
 from sojourn.models.semi_markov import SemiMarkov
 from sojourn.results.comparison import compare
 from sojourn.results.estimate import Estimate
@@ -56,6 +57,7 @@ __all__ = [
     "MultivariateNormal",
     "NegativeBinomial",
     "Normal",
+    "OnlineFilter",
     "Panel",
     "Paths",
     "Poisson",
@@ -69,6 +71,7 @@ __all__ = [
     "generator_from_matrix",
     "likelihood_ratio_test",
     "load",
+    "plots",
     "progressive",
     "read_table",
     "set_threads",
