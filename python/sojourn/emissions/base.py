@@ -168,9 +168,11 @@ def resolution(y: Floats) -> float:
     """A spread so small, beside the gaps between distinct outcomes, that it covers only one."""
     ordered = np.sort(y[:: 1 + len(y) // 4096])
     gaps = ordered[1:] - ordered[:-1]
-    gaps = np.sort(gaps[gaps > 0])
+    gaps = gaps[gaps > 0]
     if len(gaps):
-        return float(gaps[len(gaps) // 10]) / 20
+        # A rare state may be far narrower than the others, so the densest stretch counts too.
+        densest = np.convolve(gaps, np.full(8, 1 / 8), "valid").min() if len(gaps) > 8 else np.inf
+        return float(min(np.sort(gaps)[len(gaps) // 10], densest)) / 20
     return 1e-6 * (float(np.nanmax(np.abs(y), initial=0.0)) or 1.0)
 
 

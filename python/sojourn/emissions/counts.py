@@ -15,6 +15,8 @@ from sojourn.parameters import as_number
 
 _SMALLEST_START = 0.05
 """A mean that starts at 0 could never leave it."""
+_STIRLING = 1e3
+"""Past this, differences of log Γ lose more to rounding than Stirling's series leaves out."""
 
 
 class _Count(Family):
@@ -63,15 +65,19 @@ class NegativeBinomial(_Count):
         return {"mean": mean, "size": mean * mean / max(variance - mean, mean / 2)}
 
     def log_density(self, y: Floats, mean: Any, size: Any) -> Any:
-        arrangements = -special().betaln(size, y + 1) - np.log(size + y)
-        return (
-            arrangements - size * np.log1p(mean / size) + special().xlogy(y, mean / (size + mean))
+        # log Γ(size + y) / (Γ(size) size^y), which tends to 0 as the law tends to Poisson's.
+        log_gamma, total = special().gammaln, size + y
+        series = (total - 0.5) * np.log1p(y / size) - y - y / size / total / 12
+        rising = np.where(
+            size > _STIRLING, series, log_gamma(total) - log_gamma(size) - y * np.log(size)
         )
+        return rising - log_gamma(y + 1) - total * np.log1p(mean / size) + special().xlogy(y, mean)
 
     def score(self, y: Floats, mean: Any, size: Any) -> Sequence[Any]:
-        psi, surplus = special().psi, (y - mean) / (size + mean)
-        in_size = psi(y + size) - psi(size) - np.log1p(mean / size) - surplus
-        return surplus * size / mean, in_size
+        psi, total, surplus = special().psi, size + y, (y - mean) / (size + mean)
+        series = np.log1p(surplus) + y / size / total * (1 / 2 + (1 / size + 1 / total) / 12)
+        direct = psi(total) - psi(size) - np.log1p(mean / size)
+        return surplus * size / mean, np.where(size > _STIRLING, series, direct) - surplus
 
 
 class Binomial(_Count):

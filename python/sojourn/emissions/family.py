@@ -19,7 +19,7 @@ from sojourn.emissions.law import DistributionLaw
 from sojourn.errors import ModelError, unknown
 from sojourn.parameters import Parameter, as_number
 from sojourn.randomness import core_seed
-from sojourn.scales import link
+from sojourn.scales import Link, link
 
 Values = dict[str, Any]
 """Each parameter's value, by name: numbers, or arrays that broadcast against the outcomes."""
@@ -29,7 +29,8 @@ class Family(Emission):
     """A family of laws for one numeric outcome, with one member for each state.
 
     A new family needs `parameters`, `distribution` and `start`, and `supports` unless it can show
-    any number. Writing `log_density` and `score` too makes it several times faster.
+    any number. Writing `log_density` and `score` too makes it several times faster. The density must
+    be smooth in the parameters.
 
     Parameters
     ----------
@@ -41,15 +42,16 @@ class Family(Emission):
     Examples
     --------
     >>> from scipy import stats
-    >>> class Laplace(sj.Family):
-    ...     parameters = {"centre": "linear", "width": "log"}
+    >>> class Gumbel(sj.Family):
+    ...     parameters = {"mode": "linear", "width": "log"}
     ...     spread = "width"
-    ...     def distribution(self, centre, width):
-    ...         return stats.laplace(centre, width)
+    ...     def distribution(self, mode, width):
+    ...         return stats.gumbel_r(mode, width)
     ...     def start(self, y, weights):
-    ...         centre = np.average(y, weights=weights)
-    ...         return {"centre": centre, "width": np.average(abs(y - centre), weights=weights)}
-    >>> sj.HMM(sj.DTMC(2), Laplace()).parameter_names[-2:]
+    ...         mean = np.average(y, weights=weights)
+    ...         width = np.average(abs(y - mean), weights=weights)
+    ...         return {"mode": mean - 0.58 * width, "width": width}
+    >>> sj.HMM(sj.DTMC(2), Gumbel()).parameter_names[-2:]
     ('width[0]', 'width[1]')
     """
 
@@ -123,10 +125,14 @@ class FamilyOutcome(Outcome):
         super().__init__(family, placement)
         self.family, self.discrete, self.support = family, family.discrete, family.support
         self.location = next(iter(family.parameters))
-        self.link = link(family.parameters[self.location])
         own = [p for name in family.parameters for p in self._parameters_named(name)]
         self.n_own = len(own)
         self.parameters = own + self._effects(own[: len(self.states)])
+
+    @property
+    def link(self) -> Link:
+        """That of the parameter on which covariates act."""
+        return link(self.family.parameters[self.location])
 
     def _parameters_named(self, name: str) -> list[Parameter]:
         placement, (column,) = self.placement, self.placement.columns

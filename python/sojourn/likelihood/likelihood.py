@@ -224,7 +224,11 @@ class Likelihood(Objective):
 
     def transition_counts(self) -> Floats | None:
         steps, size = self.grid.gaps, len(self.structure.moves.states)
-        if not (isinstance(steps, float) and steps == 1) or self.facts.forced.min() < 0:
+        if not (isinstance(steps, float) and steps == 1):
+            return None
+        if self.facts.forced.min() < 0 and (
+            type(self.first_row) is not FirstRow or not self.facts.blank_only_at_ends()
+        ):
             return None
         return _core.count_transitions(self.facts.forced, self.panel.offsets, size, self.weights)
 

@@ -85,7 +85,7 @@ class Objective(ABC):
 
     @abstractmethod
     def transition_counts(self) -> Floats | None:
-        """[from, to], if the state at every step was seen."""
+        """[from, to], if every step was seen, from each subject's first sight to its last."""
 
     @abstractmethod
     def occupancy(self, values: Floats) -> Floats:

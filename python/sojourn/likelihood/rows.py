@@ -144,6 +144,15 @@ class RowFacts:
         early: Bools = sights == np.repeat(sights[offsets[:-1]], np.diff(offsets))
         return early
 
+    def blank_only_at_ends(self) -> bool:
+        """Whether each subject is seen in one unbroken run, and its other rows say nothing."""
+        seen = self.forced >= 0
+        if self.allowed is None or not isinstance(self.kinds, int):
+            return False
+        begins = seen & (first_rows(self.panel) | ~np.roll(seen, 1))
+        runs = np.add.reduceat(begins, self.panel.offsets[:-1], dtype=np.int64)
+        return bool(runs.max() <= 1 and (seen | self.allowed.blank[self.allowed.codes]).all())
+
     def intervals(
         self, grid: Grid, skipped: Bools | None
     ) -> tuple[float | _core.PackedNumbers, int | _core.PackedCodes]:

@@ -80,12 +80,15 @@ class Chain(Model):
         seen = list(next(iter(panel.outcomes.values())).coded()[1])
         evidence = panel.evidence.sets if panel.evidence else ()
         seen += sorted({label for labels in evidence for label in labels} - {*seen}, key=str)
-        if len(seen) != len(self.states) or any(isinstance(label, float) for label in seen):
+        from_one = tuple(range(1, len(self.states) + 1))
+        if len(seen) > len(from_one) or all(find(label, self.states) is not None for label in seen):
             return None
-        if all(find(label, self.states) is not None for label in seen):
-            return None
-        from_one = tuple(range(1, len(seen) + 1))
-        return from_one if {*seen} == {*from_one} else tuple(seen) if self._symmetric else None
+        if all(find(label, from_one) is not None for label in seen):
+            return from_one
+        are_labels = not any(isinstance(label, float) for label in seen)
+        return (
+            tuple(seen) if self._symmetric and are_labels and len(seen) == len(from_one) else None
+        )
 
 
 def _name_states(initial: Initial, covariates: Formulas) -> bool:
