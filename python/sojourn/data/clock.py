@@ -137,7 +137,7 @@ def _read_times(rows: Rows, column: object) -> NDArray[Any]:
     if times.dtype.kind in "fmM" and not np.isfinite(times).all():
         rows.require_filled(times, f"The time ({column!r})")
         refuse(np.isinf(times), rows.describe, f"The time ({column!r}) is infinite")
-    if rows.sequences is None:
+    if rows.sequences is None and not rows.table.is_excerpt:
         refuse_packed_dates(times, column)
     return times
 

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 class Table:
     """Columns by name, in the user's row order."""
 
+    is_excerpt = False
+    """Whether these are a few rows of a long history, so that their look proves nothing."""
+
     def __init__(
         self, columns: Any, names: list[Any], length: int, index: pd.Index[Any] | None = None
     ) -> None:

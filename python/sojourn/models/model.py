@@ -23,6 +23,7 @@ from sojourn.likelihood.likelihood import Likelihood, weighted_subjects
 from sojourn.markov.dynamics import Dynamics
 from sojourn.markov.elimination import stationary_law
 from sojourn.markov.labels import StateSet
+from sojourn.models.online import Monitoring
 from sojourn.models.partitioned import by_partition, objective
 from sojourn.models.prediction import Outlook, RemainingLife, cases_of, situations_of
 from sojourn.models.quantities import Quantities
@@ -40,7 +41,7 @@ _MANY_SUBJECTS = 5
 """An initial law estimated from fewer says where those began, not where others will."""
 
 
-class Model(Quantities, Simulation, SubjectScores):
+class Model(Quantities, Simulation, SubjectScores, Monitoring):
     """A chain seen directly, or an `HMM`. Models are immutable.
 
     Every number given to a model is a starting value for `fit`, and every zero is structural.
