@@ -71,7 +71,7 @@ class Model(Quantities, Simulation, SubjectScores, Monitoring):
         structure, values = self.resolved()
         return dict(zip(structure.places, values.tolist(), strict=True))
 
-    def with_values(self, values: Mapping[str, float]) -> Self:
+    def with_values(self, values: Mapping[str, Any]) -> Self:
         """A copy with these values, by parameter or group name. `fit` starts from them.
 
         Other probabilities of the same law are scaled to keep its sum at 1.
@@ -82,16 +82,17 @@ class Model(Quantities, Simulation, SubjectScores, Monitoring):
         >>> chain.with_values({"rate[a->b]:dose": np.log(2)}).mean_sojourn(covariates={"dose": 1})
         array([0.5, inf])
         """
-        return self._amended(self._assigning(values), values)
+        return self._amended(self._assigning(values))
 
-    def fix(self, *names: str | Iterable[str] | Mapping[str, float]) -> Self:
+    def fix(self, *names: str | Iterable[str] | Mapping[str, Any]) -> Self:
         """A copy in which `fit` holds these parameters.
 
         Parameters
         ----------
         *names
             Names of parameters; groups such as "initial", "rate", "prob", "emission", "sd",
-            "effects" or a covariate's name; or a dict from such names to values.
+            "effects" or a covariate's name; or a dict from such names to values, where a group
+            such as "mean" may take one for each state.
 
         Examples
         --------
@@ -99,10 +100,11 @@ class Model(Quantities, Simulation, SubjectScores, Monitoring):
         >>> model.values["sd[1]"]
         1.0
         """
-        chosen = _flattened(names)
-        values = {k: v for given in names if isinstance(given, Mapping) for k, v in given.items()}
+        given = [self._structure.numbers(n) if isinstance(n, Mapping) else n for n in names]
+        values = {k: v for some in given if isinstance(some, Mapping) for k, v in some.items()}
         structure = self._assigning(values)
-        return self._amended(replace(structure, fixed_names=structure.fixed_names + chosen), chosen)
+        chosen = structure.fixed_names + _flattened(given)
+        return self._amended(replace(structure, fixed_names=chosen))
 
     def tie(self, *names: str | Iterable[str]) -> Self:
         """A copy in which these parameters, or the members of these groups, are equal.
@@ -113,28 +115,25 @@ class Model(Quantities, Simulation, SubjectScores, Monitoring):
         {'rate[0->1]': 2.0, 'rate[1->0]': 2.0}
         """
         chosen, structure = _flattened(names), self._assigning({})
-        return self._amended(replace(structure, ties=(*structure.ties, chosen)), chosen)
+        return self._amended(replace(structure, ties=(*structure.ties, chosen)))
 
-    def _assigning(self, values: Mapping[str, float]) -> Structure:
+    def _assigning(self, values: Mapping[str, Any]) -> Structure:
         structure = self._structure
         if self._vector is not None:
             structure = structure.holding(self._vector)
         if not values:
             return structure
-        numbers = {name: as_number(value, name) for name, value in values.items()}
+        numbers = structure.numbers(values)
         return replace(structure, assignments=(*structure.assignments, numbers))
 
-    def _amended(self, structure: Structure, names: Iterable[str]) -> Self:
+    def _amended(self, structure: Structure) -> Self:
         model = self.at(structure, None)
-        # Names that may belong to outcome columns can be checked only once there are data.
-        undecided = structure.emissions and not structure.emissions.names
-        if not (undecided and any("." in name or "(" in name or name == "corr" for name in names)):
-            model._check()
+        model._check()
         return model
 
     def _check(self) -> None:
         """Raise now, rather than at first use, whatever can be found wrong without data."""
-        if not self._structure.needs_data:
+        if self._structure.can_be_checked:
             self.resolved()[0].require_valid()
 
     def at(self, structure: Structure, vector: Floats | None) -> Self:
