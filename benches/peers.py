@@ -229,7 +229,8 @@ class PlainPython(Peer):
 
     @staticmethod
     def can_run(work: Workload) -> bool:
-        return work.y.ndim == 1
+        # Its short trial would leave the later states of a left-to-right chain empty.
+        return work.y.ndim == 1 and work.matrix.all()
 
     def __init__(self, work: Workload) -> None:
         if work.mean is None:

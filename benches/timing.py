@@ -13,9 +13,12 @@ Name = TypeVar("Name")
 
 
 def seconds(job: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
+    """The time of a call; the best of as many as fit in 10 ms, if it is quicker than that."""
+    best, deadline = math.inf, time.perf_counter() + 0.01
+    while (start := time.perf_counter()) < deadline:
+        job()
+        best = min(best, time.perf_counter() - start)
+    return best
 
 
 def side_by_side(

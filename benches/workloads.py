@@ -89,7 +89,7 @@ def standard(family: str, states: int, lengths: np.ndarray) -> Workload:
         return sticky(family, states, lengths)
     kind = baseline.NORMAL if family == "Normal" else baseline.CATEGORICAL
     y, _, _, initial, matrix, law = baseline.workload(kind, states, len(lengths), lengths[0])
-    emission = {"mean": law[0]} if family == "Normal" else {"probs": law.T}
+    emission = {"mean": law[0]} if family == "Normal" else {"probs": law.T.copy()}
     return Workload(y, lengths, initial, matrix, **emission)
 
 
