@@ -269,6 +269,8 @@ class Likelihood(Objective):
     def n_observations(self) -> float:
         """Rows that say something, less the first states on which the likelihood is conditional."""
         panel, seen = self.panel, seen_anywhere(list(self.panel.outcomes.values()))
+        if seen is None and panel.counts is None:
+            return float(panel.n_rows - panel.n_subjects * (self.structure.emissions is None))
         rows: NDArray[Any] = np.diff(panel.offsets)
         if seen is not None:
             informative = seen if panel.evidence is None else seen | (panel.evidence.codes >= 0)
