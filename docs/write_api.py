@@ -22,7 +22,9 @@ def call(name: str, member: object) -> str:
         return name
     if inspect.isclass(member) and issubclass(member, Exception):
         return name
-    parameters = inspect.signature(member.__init__ if inspect.isclass(member) else member).parameters
+    parameters = inspect.signature(
+        member.__init__ if inspect.isclass(member) else member
+    ).parameters
     bare = [p.replace(annotation=p.empty) for p in parameters.values() if p.name != "self"]
     return f"{name}{inspect.Signature(bare)}"
 

@@ -67,9 +67,9 @@ def random_inspections(output: Path) -> None:
     # Like the recipe, this fit is told only the outcomes and their span.
     looks = TRUTH.simulate(1, until=LONG_RUN, seed=rng).observe(rate=LONG_RUN_RATE)
     long_run = sj.Panel.from_arrays(looks.to_frame().y.to_numpy(), poisson_span=LONG_RUN)
-    exact = TRUTH.fit(long_run).reliability(TIMES, **WORKING)
+    default = TRUTH.fit(long_run).reliability(TIMES, **WORKING)
     truth = TRUTH.reliability(TIMES, **WORKING)
-    table = {"truth": truth, "default": exact.value, "se": exact.se}
+    table = {"truth": truth, "default": default.value, "se": default.se}
     table |= {f"recipe, {rate}": curve for rate, curve in curves.items()}
     print("\nFigure 4", pd.DataFrame(table, pd.Index(TIMES, name="t"))[::10].round(3), sep="\n")
 
@@ -78,7 +78,8 @@ def random_inspections(output: Path) -> None:
     for rate, curve in curves.items():
         axes.plot(TIMES, curve, "--", label=f"the paper's recipe, λ = {rate}")
     label = f"default estimator, {len(long_run):,} looks, with its 95% band"
-    axes.fill_between(TIMES, exact.lower, exact.upper, color="grey", alpha=0.4, label=label)
+    axes.plot(TIMES, default.value, color="grey", label=label)
+    axes.fill_between(TIMES, default.lower, default.upper, color="grey", alpha=0.25)
     axes.plot(TIMES, truth, "k", linewidth=1, label="truth")
     axes.set(xlabel="t", ylabel="R(t)", title="Reliability with safe signals")
     axes.legend()
@@ -100,7 +101,7 @@ def regular_inspections(data: Path, output: Path) -> None:
             axes.plot(years, chances.value[:, i, j], label=country)
             axes.fill_between(years, chances.lower[:, i, j], chances.upper[:, i, j], alpha=0.15)
             axes.set_title(f"from state {i + 1} to state {j + 1}")
-    panels[0, 0].legend()
+    figure.legend(handles=panels[0, 0].get_lines(), loc="outside upper center", ncols=2)
     figure.supxlabel("years")
     figure.savefig(output / "figure_3.png", dpi=150)
 

@@ -58,10 +58,11 @@ class System:
     def mean_time_between_failures(self) -> Floats:
         return ratio(1.0, self.failure_frequency(np.inf))
 
-    def time_to_failure_quantiles(self, q: float) -> Floats:
-        """For each row of laws, the first time by which it has failed with a chance of `q`."""
-        unrepaired = self.until_failure()
-        dynamics, laws = unrepaired.dynamics, unrepaired.start
+    def time_to_failure_quantiles(self, chances: Floats) -> Floats:
+        """For each row of laws and each chance, the first time by which it has so likely failed."""
+        unrepaired, shape = self.until_failure(), (len(self.start), *chances.shape)
+        dynamics, laws = unrepaired.dynamics, unrepaired.start.repeat(chances.size, axis=0)
+        q = np.broadcast_to(chances, shape).ravel()
         quantiles = np.where(laws[:, -1] >= q, 0.0, np.inf)
         begins = dynamics.starts
         for matrix, begin, end in zip(
@@ -71,9 +72,9 @@ class System:
             later = laws @ piece.transition_matrix(end - begin)
             found = np.isinf(quantiles) & (later[:, -1] > q)
             if found.any():
-                quantiles[found] = begin + _time_to_reach(piece, laws[found], q)
+                quantiles[found] = begin + _time_to_reach(piece, laws[found], q[found])
             laws = later
-        return quantiles
+        return quantiles.reshape(shape)
 
 
 def ratio(numerator: Floats | float, denominator: Floats) -> Floats:
@@ -82,7 +83,7 @@ def ratio(numerator: Floats | float, denominator: Floats) -> Floats:
         return np.divide(numerator, denominator)
 
 
-def _time_to_reach(piece: Dynamics, laws: Floats, q: float) -> Floats:
+def _time_to_reach(piece: Dynamics, laws: Floats, q: Floats) -> Floats:
     """When the last state's chance reaches `q`, found for all rows one binary digit at a time."""
     unit = piece.step or 1 / float(piece.rates[0].sum(axis=1).max())
     for top in range(8, 800, 16):

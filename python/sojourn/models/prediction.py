@@ -128,9 +128,7 @@ class RemainingLife:
             raise ModelError(f"q must lie strictly between 0 and 1; it is {q!r}.")
 
         def quantiles(dynamics: Dynamics, laws: Floats) -> Floats:
-            system = System(dynamics, self._up, laws)
-            columns = [system.time_to_failure_quantiles(chance) for chance in chances.flat]
-            return np.transpose(columns).reshape(len(laws), *chances.shape)
+            return System(dynamics, self._up, laws).time_to_failure_quantiles(chances)
 
         return self.outlook.gather(quantiles)
 
