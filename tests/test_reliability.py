@@ -1,5 +1,6 @@
 """Reliability and the coupled process, against reference values and a plain simulation."""
 
+import inspect
 import json
 
 import numpy as np
@@ -171,6 +172,12 @@ def test_the_generator_applies_to_functions_of_a_continuous_signal():
 def test_bad_questions_are_refused(ask, message):
     with pytest.raises(sj.ModelError, match=message):
         ask()
+
+
+def test_a_fit_shows_the_arguments_of_each_quantity():
+    shown = inspect.signature(sj.DTMC(2).fit([0, 0, 1, 1, 0]).reliability).parameters
+    assert {"t", "up", "safe", "every", "initial", "level", "method"} < shown.keys()
+    assert "self" not in shown
 
 
 def test_a_mistyped_argument_is_not_ignored():

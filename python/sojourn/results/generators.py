@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from sojourn.likelihood.record import Looks
 from sojourn.markov import embedding
 from sojourn.markov.elimination import off_diagonal, with_row_sums
 from sojourn.models.model import Model
-from sojourn.results.estimate import Estimate
+from sojourn.results.estimate import Estimate, wald_limits
 from sojourn.results.intervals import BY_REFITTING, METHODS
 from sojourn.structure.moves import Moves
 from sojourn.structure.structure import MOVES
@@ -43,18 +44,13 @@ def estimate_generator(
     options: dict[str, Any],
 ) -> Estimate:
     """What `Fit.generator` gives."""
-    if method in METHODS:
-        method, options = None, {**options, "method": method}
-    elif "interval" in options:
-        options["method"] = options.pop("interval")
-    if method not in (None, *_REGULAR, *_POISSON):
-        raise ModelError(unknown("method", method, [*_REGULAR, *_POISSON, *METHODS]))
+    formula, options = _formula_and_options(method, options)
     panel = None if data is None and poisson_span is None else fit.fitted_data(data)
-    if refits := options.get("method") in BY_REFITTING:
+    if options.get("method") in BY_REFITTING:
         options["data"] = data
     step, given = fit.model.resolved()[0].moves.step, {"covariates": covariates, "since": since}
     if step is None:
-        if poisson_span is not None or method is not None:
+        if poisson_span is not None or formula is not None:
             raise ModelError(
                 "A CTMC is fitted with its generator, by maximum likelihood. Give poisson_span= "
                 "to its Panel, or fit a DTMC to use another method."
@@ -64,49 +60,70 @@ def estimate_generator(
     if panel is not None and poisson_span is not None:
         panel = _with_span(panel, poisson_span, step)
     looks = fit.findings.looks if panel is None else Looks.of(panel)
-    rate = inspection_rate(looks).value if looks.poisson else None
-    formulas = _REGULAR if rate is None else _POISSON
-    method = method or next(iter(formulas))
-    if method not in formulas:
-        need = "needs poisson_span=" if rate is None else "is for regular looks, not Poisson ones"
-        raise ModelError(f"method={method!r} {need}.")
+    if looks.poisson:
+        return _from_poisson_looks(fit, formula or "resolvent", looks, panel, given, options)
+    if formula in _POISSON:
+        raise ModelError(f"method={formula!r} needs poisson_span=.")
+    fit.model.generator(method=formula, **given)  # The model explains why if there is none.
+    closed_form = _ClosedForm(_REGULAR[formula or "logarithm"], step, given)
+    return closed_form.estimate(fit, options)
 
-    if refits and rate is not None:
+
+def _formula_and_options(method: str | None, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """`method` names either a formula or a kind of interval, which may also come as `interval`."""
+    if method in METHODS:
+        return None, {**options, "method": method}
+    if method not in (None, *_REGULAR, *_POISSON):
+        raise ModelError(unknown("method", method, [*_REGULAR, *_POISSON, *METHODS]))
+    return method, {"method" if key == "interval" else key: x for key, x in options.items()}
+
+
+class _ClosedForm(NamedTuple):
+    """A formula in the one-step matrix, and in the step or the rate of the looks."""
+
+    formula: Callable[[Floats, float], Floats]
+    pace: float
+    given: dict[str, Any]
+
+    def rates(self, model: Model) -> Floats:
+        return self.formula(model.transition_matrix(**self.given), self.pace)
+
+    def valid_rates(self, model: Model) -> Floats:
+        # Near the estimates, or in a draw, a rate may cross 0.
+        return with_row_sums(np.maximum(self.rates(model), 0.0), 0.0)
+
+    def estimate(self, fit: Fit, options: dict[str, Any]) -> Estimate:
+        target = fit._target("generator")._replace(function=self.valid_rates)
+        return fit._estimate_target(target, **options)
+
+
+def _from_poisson_looks(
+    fit: Fit,
+    formula: str,
+    looks: Looks,
+    panel: Panel | None,
+    given: dict[str, Any],
+    options: dict[str, Any],
+) -> Estimate:
+    if formula in _REGULAR:
+        raise ModelError(f"method={formula!r} is for regular looks, not Poisson ones.")
+    if options.get("method") in BY_REFITTING:
         raise ModelError("For this interval with Poisson looks, fit a CTMC to the same Panel.")
-
-    def closed_form(model: Model) -> Floats:
-        matrix = model.transition_matrix(covariates=covariates, since=since)
-        return formulas[method](matrix, rate or step)
-
-    target = fit._target("generator", method=method, **given)
-    if not embedding.is_generator(closed_form(fit.model)):
-        if rate is None:
-            return fit._estimate_target(target, **options)  # The model explains why there is none.
-        best = _refit_in_continuous_time(fit, fit.data if panel is None else panel, rate)
+    closed_form = _ClosedForm(_POISSON[formula], inspection_rate(looks).value, given)
+    if not embedding.is_generator(closed_form.rates(fit.model)):
+        best = _refit_in_continuous_time(fit, fit.data if panel is None else panel, looks.rate)
         estimate = best._estimate_target(best._target("generator", **given), **options)
         note = "The resolvent has a negative rate; this is the most likely valid generator."
         return replace(estimate, notes=(note, *estimate.notes))
 
-    def valid(model: Model) -> Floats:
-        # Near the estimates, or in a draw, a rate may cross 0.
-        return with_row_sums(np.maximum(closed_form(model), 0.0), 0.0)
-
-    estimate = fit._estimate_target(target._replace(function=valid), **options)
-    if rate is None:
-        return estimate
+    estimate = closed_form.estimate(fit, options)
     # The error in N/T scales every rate. It adds to the error in Q if the looks make the jumps.
     # If they are independent of the chain, long gaps lower N/T but show more changes.
-    sign = 1.0 if method == "uniformized" else -1.0
+    sign = 1.0 if formula == "uniformized" else -1.0
     variance = estimate.se**2 + sign * estimate.value**2 / looks.effective_gaps
-    return Estimate.from_se(
-        estimate.value,
-        np.sqrt(np.maximum(variance, 0.0)),
-        scale=options.get("scale", "log"),
-        level=estimate.level,
-        name=estimate.name,
-        axes=estimate.axes,
-        notes=estimate.notes,
-    )
+    se = np.sqrt(np.maximum(variance, 0.0))
+    lower, upper = wald_limits(estimate.value, se, options.get("scale", "log"), estimate.level)
+    return replace(estimate, se=se, lower=lower, upper=upper)
 
 
 def _with_span(panel: Panel, span: Any, step: float) -> Panel:

@@ -14,6 +14,7 @@ from sojourn._typing import Covariates, Scale
 from sojourn.data.panel import Panel, as_panel
 from sojourn.markov.labels import StateSet, members
 from sojourn.models.model import Model
+from sojourn.models.online import OnlineFilter
 from sojourn.models.prediction import RemainingLife, cases_of
 from sojourn.results.estimate import Axes, Estimate
 from sojourn.results.quantities import EstimatedQuantities, Target, time_axes
@@ -74,6 +75,17 @@ class EstimatedPredictions(EstimatedQuantities):
             return RemainingLife(model.outlook(panel, last=last, covariates=covariates), up)
 
         return EstimatedLife(self, life, _case_axis(panel, last))
+
+    def online(self, *columns: Any, **options: Any) -> OnlineFilter:
+        """The fitted model's `online` filter. It takes the estimates as known.
+
+        Examples
+        --------
+        >>> live = sj.DTMC(2).fit([0, 0, 1, 1, 1, 0, 0, 0, 1]).online()
+        >>> [live.update(y).round(2).tolist() for y in (0, None)]
+        [[1.0, 0.0], [0.6, 0.4]]
+        """
+        return OnlineFilter(self.model, *columns, **options)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from inspect import Parameter
 from operator import methodcaller
 from types import MethodType
 from typing import Any, NamedTuple, Protocol, cast
@@ -16,6 +17,12 @@ from sojourn.errors import ModelError, unknown
 from sojourn.models.quantities import Quantities
 from sojourn.models.quantities.reliability import Conditions
 from sojourn.results.estimate import Axes, Estimate
+
+_INTERVAL_PARAMETERS = (
+    Parameter("level", Parameter.KEYWORD_ONLY, default=0.95),
+    Parameter("method", Parameter.KEYWORD_ONLY, default="delta"),
+    Parameter("options", Parameter.VAR_KEYWORD),
+)
 
 
 class Target(NamedTuple):
@@ -47,21 +54,21 @@ class Estimated:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
         quantity = getattr(Quantities, name)
-        self.signature = inspect.signature(quantity)
-        self.keywords = set(self.signature.parameters)
-        if "conditions" in self.keywords:
-            self.keywords |= Conditions.__optional_keys__
+        self.parameters = _spelt_out(quantity)
 
         def estimate(fit: EstimatedQuantities, /, *args: Any, **kwargs: Any) -> Estimate:
-            own = {key: kwargs.pop(key) for key in self.keywords & kwargs.keys()}
+            own = {key: kwargs.pop(key) for key in self.parameters.keys() & kwargs.keys()}
             return fit._estimate_target(self.target(fit.model, *args, **own), **kwargs)
 
+        summary = (inspect.getdoc(quantity) or "").partition("\n\n")[0]
         estimate.__name__ = estimate.__qualname__ = name
         estimate.__doc__ = (
-            f"The model's `{name}{self.signature}` as an `Estimate`.\n\n"
-            "`level=`, `method=` and the other options of `estimate` choose the interval.\n\n"
-            + (inspect.getdoc(quantity) or "").partition("\nExamples\n")[0]
+            f"{summary}\n\nThis is the model's `{name}` as an `Estimate`. `level`, `method` and "
+            "the other options of `estimate` choose the interval."
         )
+        extra = [option for option in _INTERVAL_PARAMETERS if option.name not in self.parameters]
+        shown = [*self.parameters.values(), *extra]
+        vars(estimate)["__signature__"] = inspect.Signature(shown, return_annotation="Estimate")
         self.function = estimate
 
     def __get__(self, fit: object, owner: type | None = None) -> EstimateMethod:
@@ -72,11 +79,24 @@ class Estimated:
     def target(self, model: Quantities, /, *args: Any, **kwargs: Any) -> Target:
         # The function is called many times, so an iterator of states must not run dry.
         kwargs = {k: list(v) if isinstance(v, Iterator) else v for k, v in kwargs.items()}
-        arguments = self.signature.bind(model, *args, **kwargs).arguments
+        signature = inspect.signature(getattr(model, self.name))
+        arguments = signature.bind(*args, **kwargs).arguments
         axes = time_axes(arguments.get("t"))
         axes.update({axis: _labels(model, axis, arguments) for axis in self.axes})
-        name = self.name
-        return Target(methodcaller(name, *args, **kwargs), self.scale, name, axes)
+        return Target(methodcaller(self.name, *args, **kwargs), self.scale, self.name, axes)
+
+
+def _spelt_out(quantity: Callable[..., Any]) -> dict[str, Parameter]:
+    """A quantity's parameters without their annotations, and with each of its `conditions`."""
+    parameters = {
+        name: parameter.replace(annotation=Parameter.empty)
+        for name, parameter in inspect.signature(quantity).parameters.items()
+    }
+    if parameters.pop("conditions", None):
+        for name in Conditions.__annotations__:
+            default = 0.0 if name == "since" else None
+            parameters[name] = Parameter(name, Parameter.KEYWORD_ONLY, default=default)
+    return parameters
 
 
 def time_axes(t: Any, name: str = "t") -> dict[str, Sequence[Any]]:
@@ -114,6 +134,7 @@ class EstimatedQuantities(ABC):
     ) -> Estimate:
         """Any function of the model, with its uncertainty."""
 
+    # `Fit.generator` adds the closed forms for a `DTMC`, and with them a second use of `method`.
     generator = Estimated("log", "from", "to")
     transition_matrix = Estimated("logit", "from", "to")
     stationary = Estimated("logit", "state")
