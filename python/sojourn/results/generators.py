@@ -48,7 +48,8 @@ def estimate_generator(
     panel = None if data is None and poisson_span is None else fit.fitted_data(data)
     if options.get("method") in BY_REFITTING:
         options["data"] = data
-    step, given = fit.model.resolved()[0].moves.step, {"covariates": covariates, "since": since}
+    given: dict[str, Any] = {"covariates": covariates, "since": since}
+    step = fit.model.resolved()[0].moves.step
     if step is None:
         if poisson_span is not None or formula is not None:
             raise ModelError(

@@ -54,10 +54,11 @@ class Estimated:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
         quantity = getattr(Quantities, name)
-        self.parameters = _spelt_out(quantity)
+        self.signature = _spelt_out(quantity)
+        self.keywords = set(self.signature.parameters)
 
         def estimate(fit: EstimatedQuantities, /, *args: Any, **kwargs: Any) -> Estimate:
-            own = {key: kwargs.pop(key) for key in self.parameters.keys() & kwargs.keys()}
+            own = {key: kwargs.pop(key) for key in self.keywords & kwargs.keys()}
             return fit._estimate_target(self.target(fit.model, *args, **own), **kwargs)
 
         summary = (inspect.getdoc(quantity) or "").partition("\n\n")[0]
@@ -66,8 +67,8 @@ class Estimated:
             f"{summary}\n\nThis is the model's `{name}` as an `Estimate`. `level`, `method` and "
             "the other options of `estimate` choose the interval."
         )
-        extra = [option for option in _INTERVAL_PARAMETERS if option.name not in self.parameters]
-        shown = [*self.parameters.values(), *extra]
+        extra = [option for option in _INTERVAL_PARAMETERS if option.name not in self.keywords]
+        shown = [*self.signature.parameters.values(), *extra]
         vars(estimate)["__signature__"] = inspect.Signature(shown, return_annotation="Estimate")
         self.function = estimate
 
@@ -79,14 +80,13 @@ class Estimated:
     def target(self, model: Quantities, /, *args: Any, **kwargs: Any) -> Target:
         # The function is called many times, so an iterator of states must not run dry.
         kwargs = {k: list(v) if isinstance(v, Iterator) else v for k, v in kwargs.items()}
-        signature = inspect.signature(getattr(model, self.name))
-        arguments = signature.bind(*args, **kwargs).arguments
+        arguments = self.signature.bind(model, *args, **kwargs).arguments
         axes = time_axes(arguments.get("t"))
         axes.update({axis: _labels(model, axis, arguments) for axis in self.axes})
         return Target(methodcaller(self.name, *args, **kwargs), self.scale, self.name, axes)
 
 
-def _spelt_out(quantity: Callable[..., Any]) -> dict[str, Parameter]:
+def _spelt_out(quantity: Callable[..., Any]) -> inspect.Signature:
     """A quantity's parameters without their annotations, and with each of its `conditions`."""
     parameters = {
         name: parameter.replace(annotation=Parameter.empty)
@@ -96,7 +96,7 @@ def _spelt_out(quantity: Callable[..., Any]) -> dict[str, Parameter]:
         for name in Conditions.__annotations__:
             default = 0.0 if name == "since" else None
             parameters[name] = Parameter(name, Parameter.KEYWORD_ONLY, default=default)
-    return parameters
+    return inspect.Signature(list(parameters.values()))
 
 
 def time_axes(t: Any, name: str = "t") -> dict[str, Sequence[Any]]:
