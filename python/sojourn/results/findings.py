@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple, TypeAlias
 
 from sojourn._typing import Floats
 from sojourn.data.panel import NEEDS_MEMORY, Panel
-from sojourn.errors import DataError, ModelError
+from sojourn.errors import DataError, ModelError, listed
 from sojourn.fitting.dead_ends import degenerate_states
 from sojourn.fitting.penalty import penalised
 from sojourn.fitting.search import Optimum, Options
@@ -106,7 +107,19 @@ class Computed:
         if collapsed := degenerate_states(self._likelihood, self.values):
             labels = self._likelihood.structure.moves.states
             notes.append(diagnosis.collapse_advice([labels[k] for k in collapsed]))
+        if unseen := self._states_without_steps():
+            notes.append(
+                f"No step from the state {listed(unseen)} was seen, so its moves have no estimate."
+            )
         return notes
+
+    def _states_without_steps(self) -> list[str]:
+        counts = self._likelihood.transition_counts() if self._optimum.closed_form else None
+        if counts is None:
+            return []
+        moves = self._likelihood.structure.moves
+        unseen = ~counts.any(axis=1) & ~moves.absorbing()
+        return [repr(label) for label in compress(moves.states, unseen)]
 
     @cached_property
     def diagnosis(self) -> tuple[str, ...]:

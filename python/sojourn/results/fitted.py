@@ -153,7 +153,7 @@ class Fitted(EstimatedPredictions):
         """[parameter, (estimate, se, lower, upper)]."""
         structure, status = self.model.resolved()[0], self._uncertainty.flatness.status
         table = np.empty((len(self._values), 4))
-        table[:, 0], table[:, 1] = self._values, np.linalg.norm(self._spread, axis=1)
+        table[:, 0], table[:, 1] = self._values, np.hypot.reduce(self._spread, 1, initial=0.0)
         table[[k for k, why in status.items() if why != "fixed"], 1] = np.nan
         if structure.emissions is None:
             table[[k for k, why in status.items() if why == "no data"], 0] = np.nan

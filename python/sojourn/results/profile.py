@@ -192,10 +192,10 @@ class _Search:
                 target = min(guess, 2 * abs(target) + 1)
             elif outside.target - inside.target < 1e-3:
                 return self.value(outside.position)  # The profile jumps here; take the far side.
-            elif inside.target < guess < outside.target:
-                target = guess
             else:
-                target = max((inside.target + outside.target) / 2, target - abs(target) - 1)
+                # Where the profile is level, Newton's step is far too long.
+                least = max(inside.target, outside.target - 2 * abs(outside.target) - 2)
+                target = guess if least < guess < outside.target else (least + outside.target) / 2
         return math.nan
 
     def _end_of_range(self, before: _Point, point: _Point) -> float | None:

@@ -57,7 +57,7 @@ class Refitter:
         structure, estimates = model.resolved()
         start = off_the_boundary(likelihood, estimates, options.penalty)
         most = max(options.max_iter, Options.max_iter)
-        own = Options(max_iter=most, tol=TOLERANCE, penalty=options.penalty)
+        own = Options(n_starts=1, max_iter=most, tol=TOLERANCE, penalty=options.penalty)
         return cls(model, likelihood.panel, model.at(structure.holding(start), None), own)
 
     def refit(self, panel: Panel) -> Floats:
