@@ -4,7 +4,7 @@ import pytest
 
 import msm_cases
 import sojourn as sj
-from check_cases import MOVES, RATES, cohort, panel_of
+from check_cases import MOVES, RATES, cohort, lifetimes, panel_of
 
 TIMES = [1, 2, 4, 6]
 
@@ -95,3 +95,9 @@ def test_only_the_fitted_panel_is_accepted():
             fit.prevalence(data=panel_of(other))
     with pytest.raises(sj.ModelError, match="Did you mean 'fair'"):
         fit.prevalence(method="fare")
+
+
+def test_the_usual_times_end_when_a_tenth_of_the_subjects_are_left():
+    table = sj.CTMC({0: [1]}).fit(lifetimes(np.arange(1, 101), np.arange(100) % 2)).prevalence()
+    assert table.index[-1] == (91, 1)
+    assert table["at_risk"].iloc[-1] == 10

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import linalg, optimize, stats
 
+import msm_cases
 import sojourn as sj
 from check_cases import MOVES, cohort, lifetimes, panel_of
 
@@ -120,3 +121,13 @@ def test_refusals():
         fit.mean_sojourn(method="profile", n=10)
     with pytest.raises(sj.ModelError, match="Did you mean"):
         fit.profile("rate[1>2]")
+
+
+def test_a_profile_that_levels_off_just_past_the_limit(shared):
+    known = msm_cases.reference(shared, "c")
+    model, name = msm_cases.model(known, "c"), "rate[2->4]:sex"
+    fit = model.fit(msm_cases.panel(msm_cases.frame(shared, "c"), known, "c"))
+    lower, upper = limits(fit.profile(name).iloc[0])
+    assert lower == -np.inf
+    held = model.fix({name: upper}).fit(fit.data)
+    assert 2 * (fit.loglik - held.loglik) == pytest.approx(CRITICAL, abs=0.01)

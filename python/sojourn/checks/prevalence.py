@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _USUAL_TIMES = 11
+_FEW_LEFT = 0.1
 _UPDATES = 60
 """How often, besides the times asked for, the subjects at risk are counted again."""
 
@@ -42,6 +43,13 @@ class _Cohort:
         # Times that differ from a row's only by the rounding of a subtraction count as equal.
         self.slack = 4 * float(np.spacing(np.abs(steps.panel.times).max())) * (not steps.moves.step)
 
+    @property
+    def usual_end(self) -> float:
+        """Later than this, the few subjects that are left make the shares mostly noise."""
+        order = np.argsort(-self.follow_up)
+        left = np.cumsum(self.weights[order] * (self.follow_up[order] > 0))
+        return float(self.follow_up[order[np.searchsorted(left, _FEW_LEFT * left[-1])]])
+
     def rows_at(self, span: float, since: Ints) -> Ints:
         """Each subject's last row up to `span`, by bisection from the rows `since`."""
         low, high = since, self.lasts
@@ -60,7 +68,7 @@ def prevalence(steps: OneStep, times: ArrayLike | None, method: str) -> pd.DataF
         raise ModelError(unknown("method", method, methods))
     cohort, step = _Cohort(steps), steps.moves.step
     if times is None:
-        spans = np.linspace(0, cohort.follow_up.max(), _USUAL_TIMES)
+        spans = np.linspace(0, cohort.usual_end, _USUAL_TIMES)
         times = np.unique(np.rint(spans) * step if step else spans)
     times = np.ravel(as_times(times, "times"))
     if not len(times) or np.isinf(times).any():

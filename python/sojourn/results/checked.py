@@ -50,7 +50,7 @@ class Checked(Refitted):
         Parameters
         ----------
         times
-            Since each subject's first look. By default eleven, over the longest follow-up.
+            Since each subject's first look. By default eleven, until a tenth are still followed.
         method
             With "fair", both columns allow for drop-out, for exactly timed deaths and for the
             delay until a change is seen, so they agree if the model is right. "msm" gives the

@@ -31,10 +31,13 @@ from sojourn.models.model import Model
 from sojourn.results.refits import NUDGE, TOLERANCE, attempt_all, off_the_boundary, successes
 from sojourn.results.uncertainty import Uncertainty, measure
 from sojourn.scales import link
+from sojourn.structure.structure import Structure
 from sojourn.tasks import run_all
 
 _PULL = 4.0
 """The curvature of the quadratic, as a multiple of the profile's own near its top."""
+_STIFFER = 16.0
+_STIFFEST = 1e4
 _STEP = 1e-6
 _CLOSE = 3e-3
 """How near the root of the deviance must be to its goal for one last Newton step to do."""
@@ -69,6 +72,8 @@ class _End(NamedTuple):
     scale: Scale
     error: float
     """A rough standard error of the element at the start."""
+    inputs: Bools
+    """The free parameters on which the element may depend."""
 
 
 class _Point(NamedTuple):
@@ -78,6 +83,10 @@ class _Point(NamedTuple):
     position: float
     drop: float
     values: Floats
+
+    def stiffened(self) -> _Point:
+        """With the target that draws a stiffer quadratic to the same place."""
+        return self._replace(target=self.position + (self.target - self.position) / _STIFFER)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +113,7 @@ class _Search:
         self.profile, self.end, self.link = profile, end, link(end.scale)
         self.objective = penalised(profile.likelihood, profile.penalty)
         self.top, self.gain = self.objective.loglik(profile.model.resolved()[1]), 0.0
-        first = profile.at(profile.start)[end.element]
+        self.pull, first = _PULL, profile.at(profile.start)[end.element]
         # A negative value, such as the diagonal of a generator, mirrors its magnitude.
         self.sign = -1.0 if end.scale == "log" and first < 0 else 1.0
         self.origin = float(self.link.forward(self.sign * first))
@@ -147,16 +156,16 @@ class _Search:
                 scales[chosen] = link(scale).slope(values[chosen])
             scales[list(law_of)] = values[list(law_of)]
             steps, slopes = _STEP * scales * structure.units(values) / self._widths, 0 * values
-            for k in np.flatnonzero(~structure.fixed & (steps > 0)).tolist():
+            for k in np.flatnonzero(self.end.inputs & (steps > 0)).tolist():
                 moved = values.copy()
                 moved[k] += max(steps[k], 1e3 * np.spacing(abs(values[k])))
                 step = moved[k] - values[k]
                 if k in law_of:
                     moved[law_of[k]] /= 1 + step
                 slopes[k] = (self.position(moved) - here) / step
-            pull, slopes = _PULL * (target - here), np.nan_to_num(slopes, posinf=0, neginf=0)
-            information = _PULL * plain * (slopes * scales) ** 2
-            return Score(-pull * pull / (2 * _PULL), pull * slopes, information)
+            force, slopes = self.pull * (target - here), np.nan_to_num(slopes, posinf=0, neginf=0)
+            information = self.pull * plain * (slopes * scales) ** 2
+            return Score(-force * (target - here) / 2, force * slopes, information)
 
         return term
 
@@ -177,11 +186,11 @@ class _Search:
             if not math.isfinite(point.position + point.drop):
                 break
             root, guess = math.sqrt(2 * max(point.drop, 1e-12)), math.inf
-            if (slope := _PULL * (target - point.position) / root) > 0:
+            if (slope := self.pull * (target - point.position) / root) > 0:
                 position = point.position + (goal - root) / slope
                 if abs(root - goal) < _CLOSE:
                     return self.value(position)
-                guess = position + goal * slope / _PULL
+                guess = position + goal * slope / self.pull
             if root > goal:
                 outside = point
             elif outside is None and (last := self._end_of_range(inside, point)) is not None:
@@ -190,12 +199,17 @@ class _Search:
                 inside = point
             if outside is None:
                 target = min(guess, 2 * abs(target) + 1)
-            elif outside.target - inside.target < 1e-3:
+                continue
+            width = outside.position - inside.position
+            if width > 1.5 * (outside.target - inside.target) and self.pull < _STIFFEST:
+                # The profile bends upwards here more than the quadratic bends down.
+                self.pull, guess = self.pull * _STIFFER, math.inf
+                inside, outside = inside.stiffened(), outside.stiffened()
+            if outside.target - inside.target < 1e-4:
                 return self.value(outside.position)  # The profile jumps here; take the far side.
-            else:
-                # Where the profile is level, Newton's step is far too long.
-                least = max(inside.target, outside.target - 2 * abs(outside.target) - 2)
-                target = guess if least < guess < outside.target else (least + outside.target) / 2
+            # Where the profile is level, Newton's step is far too long.
+            least = max(inside.target, outside.target - 2 * abs(outside.target) - 2)
+            target = guess if least < guess < outside.target else (least + outside.target) / 2
         return math.nan
 
     def _end_of_range(self, before: _Point, point: _Point) -> float | None:
@@ -222,16 +236,28 @@ def _changes_further_out(profile: _Profile, near: Uncertainty, level: Bools) -> 
     return level & ~same.all(axis=0)
 
 
+def _nature(structure: Structure, kind: Scale | int) -> tuple[Scale, Bools]:
+    """The scale and the inputs of a function on this scale, or of the parameter at this place."""
+    if isinstance(kind, str):
+        return kind, ~structure.fixed
+    law = next((law for law in structure.laws if kind in law), kind)
+    inputs = np.isin(np.arange(len(structure.parameters)), law)
+    return structure.parameters[kind].scale, inputs & ~structure.fixed
+
+
 def profile_limits(
     model: Model,
     f: Callable[[Any], Any],
-    scales: list[Scale] | Scale,
+    kind: Scale | list[int],
     likelihood: Likelihood,
     penalty: float,
     goal: float,
     executor: Executor | None,
 ) -> Limits:
-    """Where the root of the deviance reaches `goal`, for a function of the model."""
+    """Where the root of the deviance reaches `goal`, for a function of the model.
+
+    `kind` is the function's scale or, if it only picks parameters, their places.
+    """
     estimates, notes = model.resolved()[1], []
     start = off_the_boundary(likelihood, estimates, penalty)
     profile = _Profile(model, f, likelihood, penalty, start, goal)
@@ -243,8 +269,10 @@ def profile_limits(
     varying = np.flatnonzero(sloping & ~flat).tolist()
     stepped = _changes_further_out(profile, near, ~sloping & ~flat)
     limits.require_within(len(varying), limits.PROFILES, "elements to profile")
-    scale_of = scales if isinstance(scales, list) else [scales] * len(value)
-    ends = [_End(k, side, scale_of[k], errors[k]) for k in varying for side in (-1, 1)]
+    ends = []
+    for k in varying:
+        scale, inputs = _nature(likelihood.structure, kind[k] if isinstance(kind, list) else kind)
+        ends += [_End(k, side, scale, errors[k], inputs) for side in (-1, 1)]
 
     found = run_all(profile.limit, ends, "Profiling", executor)
     lower, upper = np.where(flat | stepped, np.nan, [value, value])

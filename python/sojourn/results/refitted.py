@@ -135,8 +135,7 @@ class Refitted(Fitted):
             wanted = dict.fromkeys(k for name in as_list(names) for k in structure.matching(name))
             places = [k for k in wanted if k in places]
         table = self.parameter_table(level).loc[[structure.parameters[k].name for k in places]]
-        scales = [structure.parameters[k].scale for k in places]
-        found = self._profile(partial(_parameters, places), scales, level, executor, data)
+        found = self._profile(partial(_parameters, places), places, level, executor, data)
         for note in found.notes:
             warnings.warn(note, FitWarning, stacklevel=2)
         return table.assign(lower=found.lower, upper=found.upper)
@@ -147,7 +146,7 @@ class Refitted(Fitted):
     def _profile(
         self,
         f: Callable[[Any], Any],
-        scales: list[Scale] | Scale,
+        kind: Scale | list[int],
         level: float,
         executor: Executor | None = None,
         data: Any = None,
@@ -158,4 +157,4 @@ class Refitted(Fitted):
                 "errors do not. Use method='bootstrap'."
             )
         likelihood, goal = self.model.bound(self.fitted_data(data))[0], normal_quantile(level)
-        return profile_limits(self.model, f, scales, likelihood, self.penalty, goal, executor)
+        return profile_limits(self.model, f, kind, likelihood, self.penalty, goal, executor)
