@@ -183,6 +183,17 @@ def test_a_loaded_fit_asks_for_the_fitted_data(visits, tmp_path):
     assert sj.likelihood_ratio_test(tied, loaded) == sj.likelihood_ratio_test(tied, fit)
 
 
+def test_a_penalised_fit_keeps_its_penalty_for_refitting(visits, tmp_path):
+    panel = sj.Panel(visits, "id", "t", "state")
+    fit = sj.CTMC(2).fit(panel, penalty=True)
+    loaded = reloaded(fit, tmp_path)
+    assert loaded.summary() == fit.summary()
+    for how in ({"method": "profile"}, {"method": "bootstrap", "n": 5}):
+        with pytest.raises(sj.DataError, match="data="):
+            loaded.mean_sojourn(**how)
+        assert_identical(loaded.mean_sojourn(data=panel, **how), fit.mean_sojourn(**how))
+
+
 def test_an_unfinished_fit_stays_unfinished(visits, tmp_path):
     with pytest.warns(sj.FitWarning):
         fit = hidden(sj.Normal()).fit(sj.Panel(visits, "id", "t", "y"), max_iter=1)

@@ -104,6 +104,20 @@ def test_labels_that_differ_only_in_case_are_pointed_out(read):
     assert caught[0].filename == __file__
 
 
+@pytest.mark.parametrize("slip", ["Mild", "mild.", "#REF!", "\x1b[1mmild"])
+def test_a_slip_in_a_needed_column_is_refused(slip, read):
+    content = f"id,state\n1,mild\n2,{slip}\n"
+    with pytest.raises(sj.DataError, match=r"\(row 3\).*text=\['state'\]"):
+        read(content, expect=["state"])
+    assert read(content, text=["state"])["state"].tolist() == ["mild", slip]
+
+
+def test_blanks_apply_to_parquet(tmp_path):
+    sj.write_table(pd.DataFrame({"y": [1, -999], "state": ["?", "a"]}), tmp_path / "a.parquet")
+    table = sj.read_table(tmp_path / "a.parquet", missing=["-999", "?"])
+    assert table.isna().to_numpy().tolist() == [[False, True], [True, False]]
+
+
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [

@@ -12,7 +12,8 @@ from typing import NoReturn
 
 from sojourn._core import __version__
 from sojourn.cli import decode, demo, fit, predict, simulate
-from sojourn.cli.output import Exit, in_options, tell
+from sojourn.cli.output import Exit, tell
+from sojourn.cli.wording import in_options
 from sojourn.cli.words import UsageError
 from sojourn.errors import DataError, FitWarning, ModelError
 
@@ -29,7 +30,9 @@ exit codes:
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}. See `{self.prog} --help`.")
+        if "required: FI" in message:  # An option that takes several words may have taken it.
+            message += ", before the options"
+        raise UsageError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -92,6 +95,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return Exit.USAGE
     except (DataError, ModelError, ModuleNotFoundError) as error:
         tell("error", in_options(str(error)))
+    except MemoryError:
+        tell("error", "There is not enough memory for this.")
     except OSError as error:
         tell("error", f"{error.filename}: {error.strerror}." if error.filename else str(error))
     return Exit.FAILED

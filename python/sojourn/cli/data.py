@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from sojourn.cli import words
 from sojourn.cli.output import tell
-from sojourn.cli.words import UsageError
+from sojourn.cli.words import MANY, UsageError
 from sojourn.data.design import variables_of
 from sojourn.data.evidence import as_list
 from sojourn.data.panel import Panel
@@ -24,20 +25,23 @@ if TYPE_CHECKING:
 
 _COLUMNS = ("subject", "time", "outcome", "kind", "verified", "known", "count", "weight")
 _READING = ("sep", "decimal", "encoding", "sheet", "skip_rows", "text")
-_REMEMBERED: dict[str, Callable[[Entry], Any]] = {
+_MEANINGS: dict[str, Callable[[Entry], Any]] = {
     **dict.fromkeys(("subject", "outcome", "exact", "censored", "missing"), Entry.texts),
     **dict.fromkeys(("time", "time_unit", "kind", "verified", "known", "poisson_span"), Entry.text),
+    **dict.fromkeys(("blank", "text"), Entry.texts),
     "repeated": Entry.flag,
 }
-"""The options that are saved with a fit, and how each is read back."""
-OPTIONS = (*_COLUMNS, *_READING, *_REMEMBERED, "where", "dates", "blank", "forget")
-
-MANY: dict[str, Any] = {"nargs": "+", "action": "extend"}
-"""For an option that takes several words, and may be repeated."""
+"""The options that are saved with a fit for any later data, and how each is read back."""
+_AS_FITTED: dict[str, Callable[[Entry], Any]] = {
+    **dict.fromkeys(("where", "visits"), Entry.texts),
+    **dict.fromkeys(("count", "weight"), Entry.text),
+}
+"""Those that are saved only to find the fitted rows again."""
+OPTIONS = (*_READING, *_MEANINGS, *_AS_FITTED, "dates", "forget")
 
 
 def add_options(parser: ArgumentParser, fitting: bool) -> None:
-    about = None if fitting else "By default, those that `sojourn fit` was given, but for --where."
+    about = None if fitting else "By default, the columns and codes that `sojourn fit` was given."
     add = parser.add_argument_group("the data", about).add_argument
     add("--outcome", **MANY, metavar="COLUMN", help="what was observed; a blank is a missed look")
     add("--subject", **MANY, metavar="COLUMN", help="who was observed; by default all are one")
@@ -59,13 +63,14 @@ def add_options(parser: ArgumentParser, fitting: bool) -> None:
     add("--repeated", action="store_true", default=None, help="a subject's rows may share a time")
     add("--poisson-span", metavar="SPAN", help="looks came at unrecorded Poisson times over this")
     if fitting:
+        add("--visits", **MANY, metavar="COLUMN", help="for a wide table: as in week0 week4")
         add("--count", metavar="COLUMN", help="how many identical subjects each stands for")
         add("--weight", metavar="COLUMN", help="each subject's sampling weight")
     else:
         add("--forget", action="store_true", default=None, help="use none of the saved options")
 
     add = parser.add_argument_group("reading the file, where that is in doubt").add_argument
-    add("--sep", metavar="MARK", help="the separator")
+    add("--sep", type=_separator, metavar="MARK", help="the separator, such as ';' or tab")
     add("--decimal", metavar="MARK", help="the decimal mark")
     add("--encoding", metavar="NAME", help="such as cp1252; UTF-8 by default")
     add("--sheet", metavar="NAME", help="the worksheet")
@@ -75,28 +80,71 @@ def add_options(parser: ArgumentParser, fitting: bool) -> None:
     add("--blank", **MANY, metavar="TEXT", help="cells that are blank, in any column")
 
 
-def remembered(args: Namespace) -> dict[str, Any]:
-    return words.given(args, _REMEMBERED)
+def remembered(args: Namespace, panel: Panel) -> dict[str, Any]:
+    origin = {} if panel.time_origin is None else {"time_origin": _origin(panel)}
+    return words.given(args, [*_MEANINGS, *_AS_FITTED]) | origin
 
 
-def read_for(saved: Saved, path: str, args: Namespace) -> tuple[pd.DataFrame, Panel]:
-    """New data for a saved fit, whose own options fill those that were not given."""
-    if saved.panel.value is not None and not args.forget:
-        for name, entry in saved.panel.fields("", " ".join(_REMEMBERED)).items():
-            if getattr(args, name) is None:
-                setattr(args, name, entry.maybe(_REMEMBERED[name]))
-    structure = saved.fit.model.resolved()[0]
-    args.time_unit = args.time_unit or saved.fit.record.time_unit
-    args.outcome = args.outcome or (structure.emissions and structure.emissions.names)
-    return read(path, args, structure.formulas)
+def read_for(
+    saved: Saved, path: str, args: Namespace, as_fitted: bool = False
+) -> tuple[pd.DataFrame, Panel]:
+    """Data for a saved fit, whose own options fill those that were not given."""
+    entry = Entry({}) if saved.panel.value is None else saved.panel
+    fields = entry.fields("", " ".join([*_MEANINGS, *_AS_FITTED, "time_origin"]))
+    for name, read_back in (_MEANINGS | (_AS_FITTED if as_fitted else {})).items():
+        if getattr(args, name, None) is None and not args.forget:
+            setattr(args, name, fields[name].maybe(read_back))
+    structure, unit = saved.fit.model.resolved()[0], saved.fit.record.time_unit
+    args.time_unit = args.time_unit or unit
+    if not (args.outcome or getattr(args, "visits", None)) and structure.emissions:
+        args.outcome = structure.emissions.names
+    table, panel = read(path, args, structure.formulas)
+
+    if unit not in (None, panel.time_unit):
+        raise UsageError(f"The fit counts time in {unit}, so leave out --time-unit.")
+    used = [name for design in structure.designs for name in design.variables]
+    origin = fields["time_origin"].maybe(Entry.text)
+    is_dated = origin is not None and panel.time_origin is not None
+    if is_dated and (structure.moves.breaks or args.time in used) and origin != _origin(panel):
+        raise DataError(
+            f"The model changes with the time since {origin}, but these dates start from "
+            f"{_origin(panel)}. Give --time a column of {unit} since {origin}."
+        )
+    return table, panel
 
 
 def read(path: str, args: Namespace, formulas: Iterable[str]) -> tuple[pd.DataFrame, Panel]:
     """The chosen rows of a file, and their panel."""
+    options, visits = _panel_options(args), getattr(args, "visits", None)
+    if visits:
+        words.refuse_any(args, ["outcome", "time"], "does not go with --visits")
+    needed = [name for key in _COLUMNS for name in as_list(options.get(key))]
+    needed += [name for formula in formulas for name in variables_of(formula, ())]
+    needed += [span] if isinstance(span := options.get("poisson_span"), str) else []
+    table = _chosen_rows(path, args, [*needed, *(visits or ())])
+    if visits:
+        return table, Panel.from_wide(table, visits, **options)
+
+    if "outcome" not in options:
+        if table.shape[1] > 1:
+            raise UsageError(
+                f"Name the observed column with --outcome: {listed(map(repr, table.columns), 30)}."
+            )
+        args.outcome = options["outcome"] = list(table.columns)
+    panel = Panel(table, **options)
+    if not args.subject:
+        tell("note", "Without --subject, all rows are taken to be of one subject.")
+    elif alone := np.count_nonzero(np.diff(panel.offsets) == 1):
+        tell("note", f"Subjects with a single row: {alone:,} of {panel.n_subjects:,}.")
+    if args.time is None and args.poisson_span is None:
+        tell("note", "Without --time, rows are taken to be in order and one unit apart.")
+    if panel.time_origin is not None:
+        tell("note", f"Time is in {panel.time_unit} from {_origin(panel)}, the earliest date.")
+    return table, panel
+
+
+def _panel_options(args: Namespace) -> dict[str, Any]:
     options = words.given(args, [*_COLUMNS, "repeated", "time_unit"])
-    conditions = [_condition(word) for word in args.where or ()]
-    expect = [name for key in _COLUMNS for name in as_list(options.get(key))]
-    expect += [name for formula in formulas for name in variables_of(formula, ())]
     if args.exact is not None:
         options["exact"] = words.exact(args.exact)
     if args.missing:
@@ -105,37 +153,34 @@ def read(path: str, args: Namespace, formulas: Iterable[str]) -> tuple[pd.DataFr
         codes = words.pairs(args.censored, "censored", "CODE:STATE,STATE", ":")
         options["censored"] = {words.value(code): words.labels([x]) for code, x in codes.items()}
     if args.poisson_span is not None:
-        span = options["poisson_span"] = words.value(args.poisson_span)
-        expect += [span] if isinstance(span, str) else []
+        options["poisson_span"] = words.value(args.poisson_span)
+    return options
 
-    table = read_table(
-        path,
-        expect=[*expect, *(column for column, _, _ in conditions)],
-        dates=words.pairs(args.dates or (), "dates", "COLUMN=FORMAT"),
-        missing=args.blank or (),
-        **words.given(args, _READING),
-    )
-    if "outcome" not in options:
-        if table.shape[1] > 1:
-            raise UsageError(
-                f"Name the observed column with --outcome: {listed(map(repr, table.columns), 30)}."
-            )
-        args.outcome = options["outcome"] = list(table.columns)
-    chosen = table
+
+def _chosen_rows(path: str, args: Namespace, needed: list[str]) -> pd.DataFrame:
+    conditions = [_condition(word) for word in args.where or ()]
+    # Its warnings are about columns that are not needed, unless the file has only one.
+    with warnings.catch_warnings(action="ignore" if needed else "default"):
+        table = chosen = read_table(
+            path,
+            expect=[*needed, *(column for column, _, _ in conditions)],
+            dates=words.pairs(args.dates or (), "dates", "COLUMN=FORMAT"),
+            missing=args.blank or (),
+            **words.given(args, _READING),
+        )
     for condition in conditions:
         chosen = _filtered(chosen, *condition)
-    panel = Panel(chosen, **options)
-
     if conditions:
         tell("note", f"--where keeps {len(chosen):,} of {len(table):,} rows.")
-    if not args.subject:
-        tell("note", "Without --subject, all rows are taken to be of one subject.")
-    if args.time is None and args.poisson_span is None:
-        tell("note", "Without --time, rows are taken to be in order and one unit apart.")
-    if panel.time_origin is not None:
-        origin = str(panel.time_origin).partition("T00:00:00")[0]
-        tell("note", f"Time is in {panel.time_unit} from {origin}, the earliest in the file.")
-    return chosen, panel
+    return chosen
+
+
+def _origin(panel: Panel) -> str:
+    return str(np.datetime_as_string(np.asarray(panel.time_origin), "auto"))
+
+
+def _separator(word: str) -> str:
+    return "\t" if word in ("tab", r"\t") else word
 
 
 def _condition(word: str) -> tuple[str, str, bool]:

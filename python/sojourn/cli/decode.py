@@ -2,8 +2,17 @@
 
 from argparse import ArgumentParser, Namespace
 
+from sojourn import plots
 from sojourn.cli import data
-from sojourn.cli.output import Exit, add_output, emit_rows, require_output
+from sojourn.cli.output import (
+    Exit,
+    add_output,
+    add_plot,
+    emit_plot,
+    emit_rows,
+    require_output,
+    require_plot,
+)
 from sojourn.errors import DataError
 from sojourn.files.saved import read_saved
 
@@ -28,11 +37,13 @@ def add_options(parser: ArgumentParser) -> None:
         "looking ahead, which also holds for the chances",
     )
     add_output(parser, "the rows")
+    add_plot(parser, "the first subject's signal, coloured by state,")
     data.add_options(parser, fitting=False)
 
 
 def run(args: Namespace) -> Exit:
     require_output(args, [args.fit, args.file])
+    require_plot(args, [args.fit, args.file])
     saved = read_saved(args.fit)
     table, panel = data.read_for(saved, args.file, args)
     model = saved.fit.model
@@ -43,4 +54,5 @@ def run(args: Namespace) -> Exit:
     for name in kept.keys() & added.keys():
         raise DataError(f"The result has a column {name!r} of its own. Rename that of the data.")
     emit_rows(table[list(kept)].assign(**added).reset_index(drop=True), args)
+    emit_plot(lambda: plots.decoded(model, panel, method=args.method), args)
     return Exit.DONE

@@ -7,9 +7,8 @@ from typing import Any
 
 from sojourn._typing import Label
 from sojourn.cli import words
-from sojourn.cli.data import MANY
 from sojourn.cli.output import tell
-from sojourn.cli.words import UsageError
+from sojourn.cli.words import MANY, UsageError
 from sojourn.data.panel import Panel
 from sojourn.emissions.base import Emission
 from sojourn.errors import listed, unknown

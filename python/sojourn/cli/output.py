@@ -4,32 +4,25 @@ from __future__ import annotations
 
 import json
 import math
-import re
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sojourn.cli.words import UsageError, option
+from sojourn.cli.words import UsageError
+from sojourn.extras import require_extra
+from sojourn.files.atomic import atomic_write, require_writable
 from sojourn.files.tables import require_table_file, write_delimited, write_table
 from sojourn.results.summary import aligned, number
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
+_PICTURES = (".png", ".svg", ".pdf")
 _SCREENFUL = 40
-_KEYWORDS = (
-    "subject|time|outcome|exact|kind|censored|missing|verified|known|count|weight|repeated|"
-    "time_unit|poisson_span|sep|decimal|encoding|sheet|skip_rows|text|dates|states|initial|"
-    "covariates|breaks|signal|method|penalty|since|discount|up|to|safe|every|until|jumps|n|level"
-)
-_KEYWORD = re.compile(rf"(?<![\w'(])({_KEYWORDS})=(True|\[(.*?)\]|'[^']*'|\w+)?")
-_PHRASES = {
-    "max_iter, or continue with fit.model.fit(data)": "--max-iter",
-    "; see fit.rivals": "",
-    "covariates=, as a dict": "--covariates NAME=VALUE",
-}
 
 
 class Exit(IntEnum):
@@ -43,18 +36,6 @@ class Exit(IntEnum):
 
 def tell(kind: str, message: str) -> None:
     print(f"sojourn: {kind}: {message}", file=sys.stderr)
-
-
-def in_options(message: str) -> str:
-    """A message of the library, with its keywords spelled as options."""
-    for phrase, replacement in _PHRASES.items():
-        message = message.replace(phrase, replacement)
-
-    def spelled(match: re.Match[str]) -> str:
-        name, whole, items = match.groups()
-        return option(name) + ("" if whole in (None, "True") else f" {items or whole}")
-
-    return _KEYWORD.sub(spelled, message)
 
 
 def print_json(document: Any) -> None:
@@ -100,6 +81,28 @@ def require_output(args: Namespace, inputs: Iterable[str | None]) -> None:
         if args.json:
             raise UsageError("Give --output or --json, but not both.")
         require_table_file(args.output, filter(None, inputs))
+
+
+def add_plot(parser: ArgumentParser, what: str) -> None:
+    parser.add_argument("--plot", metavar="FILE", help=f"draw {what} in a .png, .svg or .pdf file")
+
+
+def require_plot(args: Namespace, inputs: Iterable[str | None]) -> None:
+    if args.plot is not None:
+        if Path(args.plot).suffix.lower() not in _PICTURES:
+            raise UsageError("End the name for --plot in .png, .svg or .pdf.")
+        require_writable(args.plot, filter(None, inputs))
+        require_extra("matplotlib", "plot", "--plot").use("agg")
+
+
+def emit_plot(draw: Callable[[], Axes], args: Namespace) -> None:
+    if args.plot is not None:
+        from matplotlib import pyplot
+
+        figure: Any = draw().figure
+        with atomic_write(args.plot) as file:
+            figure.savefig(file, format=Path(args.plot).suffix[1:].lower(), dpi=150)
+        pyplot.close(figure)
 
 
 def emit_rows(table: pd.DataFrame, args: Namespace) -> None:

@@ -9,35 +9,38 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from sojourn.cli import data, words
-from sojourn.cli.data import MANY
 from sojourn.cli.output import (
     Exit,
     add_output,
+    add_plot,
+    emit_plot,
     emit_rows,
     print_json,
     readable,
     records,
     require_output,
+    require_plot,
     tell,
 )
-from sojourn.cli.words import UsageError
+from sojourn.cli.wording import in_options
+from sojourn.cli.words import MANY, UsageError
 from sojourn.errors import unknown
 from sojourn.files.saved import Saved, read_saved
 from sojourn.results.estimate import Estimate
-from sojourn.results.fit import Fit
+from sojourn.results.intervals import BY_REFITTING, METHODS
 from sojourn.results.quantities import Estimated, EstimatedQuantities
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_OF_THE_MODEL = {
+OF_THE_MODEL = {
     name: quantity
     for name, quantity in vars(EstimatedQuantities).items()
     if isinstance(quantity, Estimated)
     and not name.startswith(("coupled", "apply", "present"))  # These take tables or functions.
 }
-_OF_SUBJECTS = ("forecast", "remaining_life")
-_QUANTITIES = [name.replace("_", "-") for name in (*_OF_THE_MODEL, "hazard_ratios", *_OF_SUBJECTS)]
+_OTHERS = ("hazard_ratios", "forecast", "remaining_life")
+QUANTITIES = [name.replace("_", "-") for name in (*OF_THE_MODEL, *_OTHERS)]
 _ARGUMENTS: dict[str, Callable[[Any], Any]] = {
     "t": lambda given: words.numbers(given, "t"),
     "covariates": words.covariates,
@@ -56,6 +59,9 @@ EXAMPLES = f"""\
   Where a woman of 50 will be after 1 and 5 years, from each state:
     sojourn predict fit.json transition-matrix --t 1 5 --covariates age=50 sex=F
 
+  The chance of each state over ten years, as a figure:
+    sojourn predict fit.json occupancy --t 0:10:0.25 --initial 1 --plot states.png
+
   The mean time until a system first leaves its working states:
     sojourn predict fit.json mttf --up 1 2 --initial 2
 
@@ -63,7 +69,7 @@ EXAMPLES = f"""\
     sojourn predict fit.json forecast --data visits.csv --t 1
 
 quantities:
-{textwrap.indent(textwrap.fill(", ".join(_QUANTITIES), break_on_hyphens=False), "  ")}"""
+{textwrap.indent(textwrap.fill(", ".join(QUANTITIES), break_on_hyphens=False), "  ")}"""
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -77,8 +83,9 @@ def add_options(parser: ArgumentParser) -> None:
         help="one of those below; transition-matrix by default",
     )
     add_output(parser, "the table")
+    add_plot(parser, "the estimate")
     add = parser.add_argument_group("the quantity's arguments").add_argument
-    add("--t", **MANY, metavar="TIME", help="how far ahead")
+    add("--t", **MANY, metavar="TIME", help="how far ahead: times, or a range such as 0:10:0.5")
     add("--covariates", **MANY, metavar="NAME=VALUE", help="a value for each of the model's")
     add("--initial", **MANY, metavar="STATE", help="a state, stationary, or STATE=CHANCE ...")
     add("--since", type=float, metavar="TIME", help="the clock time that --t counts from")
@@ -88,28 +95,32 @@ def add_options(parser: ArgumentParser) -> None:
     add("--safe", nargs=2, type=float, metavar=("LOW", "HIGH"), help="the signal's safe range")
     add("--every", type=float, metavar="TIME", help="for --safe: the time between looks")
     add("--signal", choices=["fresh", "held"], help="for --safe: how the signal is drawn")
-    add("--data", metavar="FILE", help="the subjects, for forecast and remaining-life")
+    add("--data", metavar="FILE", help="the subjects to forecast, or the fitted file to refit")
     add = parser.add_argument_group("the interval").add_argument
     add("--level", type=float, default=0.95, help="0.95 by default")
-    add("--method", choices=["delta", "simulation"], help="delta by default")
-    add("--n", type=int, help="the number of draws; 1000 by default")
+    add("--method", choices=METHODS, help="delta by default; the last three refit --data")
+    add("--n", type=int, help="the number of draws or replicates")
     add("--seed", type=words.seed, metavar="N", help="seeds the draws; 0 by default")
     data.add_options(parser, fitting=False)
 
 
 def run(args: Namespace) -> Exit:
     name = args.quantity = args.quantity.replace("_", "-")
-    if name not in _QUANTITIES:
-        raise UsageError(unknown("quantity", name, _QUANTITIES))
+    if name not in QUANTITIES:
+        raise UsageError(unknown("quantity", name, QUANTITIES))
     require_output(args, [args.fit, args.data])
+    require_plot(args, [args.fit, args.data])
     saved = read_saved(args.fit)
     if not saved.fit.converged:
         tell("warning", "This fit did not converge.")
-    if name.replace("-", "_") in _OF_SUBJECTS:
-        table, notes = _of_subjects(saved, args)
+    if name == "remaining-life":
+        table = _remaining_life(saved, args)
+        notes = ["The intervals are for the life itself, if the estimates are right."]
     else:
-        words.refuse_any(args, ["data", *data.OPTIONS], f"does not apply to {name}")
-        table, notes = _tabled(_of_the_model(saved.fit, args))
+        estimate = _forecast(saved, args) if name == "forecast" else _of_the_model(saved, args)
+        table = estimate.to_frame().reset_index(drop=not estimate.axes)
+        notes = [*map(in_options, estimate.notes)]
+        emit_plot(estimate.plot, args)
 
     if args.output is not None:
         emit_rows(table, args)
@@ -128,40 +139,46 @@ def _arguments(args: Namespace, allowed: set[str], required: set[str]) -> dict[s
     )
     for name in sorted(required - words.given(args, required).keys()):
         raise UsageError(f"{args.quantity} needs {words.option(name)}.")
-    if args.method != "simulation":
-        words.refuse_any(args, ["n", "seed"], "needs --method simulation")
+    if args.method in (None, "delta", "profile"):
+        words.refuse_any(args, ["n", "seed"], "needs --method simulation, bootstrap or parametric")
     own = {name: _ARGUMENTS[name](x) for name, x in words.given(args, _ARGUMENTS).items()}
     return own | words.given(args, _INTERVAL)
 
 
-def _of_the_model(fit: Fit, args: Namespace) -> Estimate:
+def _of_the_model(saved: Saved, args: Namespace) -> Estimate:
     name = args.quantity.replace("-", "_")
     if name == "hazard_ratios":
-        return fit.hazard_ratios(args.level, **_arguments(args, set(), set()))
-    quantity = _OF_THE_MODEL[name]
-    parameters = quantity.signature.parameters
-    required = {
-        key
-        for key in parameters.keys() & _ARGUMENTS.keys()
-        if parameters[key].default is inspect.Parameter.empty
-    }
-    arguments = _arguments(args, {*quantity.keywords, *_INTERVAL}, required)
-    estimate: Estimate = getattr(fit, name)(level=args.level, **arguments)
+        arguments = _arguments(args, set(), set())
+    else:
+        quantity = OF_THE_MODEL[name]
+        parameters = quantity.signature.parameters
+        required = {
+            key
+            for key in parameters.keys() & _ARGUMENTS.keys()
+            if parameters[key].default is inspect.Parameter.empty
+        }
+        arguments = _arguments(args, {*quantity.keywords, *_INTERVAL}, required)
+    if args.method not in BY_REFITTING:
+        words.refuse_any(args, ["data", *data.OPTIONS], f"does not apply to {args.quantity}")
+    elif args.data is None:
+        raise UsageError(f"--method {args.method} needs --data, the file that was fitted.")
+    else:
+        arguments["data"] = data.read_for(saved, args.data, args, as_fitted=True)[1]
+    estimate: Estimate = getattr(saved.fit, name)(level=args.level, **arguments)
     return estimate
 
 
-def _of_subjects(saved: Saved, args: Namespace) -> tuple[pd.DataFrame, tuple[str, ...]]:
-    if args.quantity == "forecast":
-        arguments = _arguments(args, {"t", "covariates", *_INTERVAL}, {"t", "data"})
-        _, panel = data.read_for(saved, args.data, args)
-        horizon = arguments.pop("t")
-        return _tabled(saved.fit.forecast(panel, horizon, last=True, level=args.level, **arguments))
+def _forecast(saved: Saved, args: Namespace) -> Estimate:
+    if args.method in BY_REFITTING:
+        raise UsageError(f"--method {args.method} does not apply to forecast.")
+    arguments = _arguments(args, {"t", "covariates", *_INTERVAL}, {"t", "data"})
+    _, panel = data.read_for(saved, args.data, args)
+    return saved.fit.forecast(panel, arguments.pop("t"), last=True, level=args.level, **arguments)
+
+
+def _remaining_life(saved: Saved, args: Namespace) -> pd.DataFrame:
+    words.refuse_any(args, ["plot"], "does not apply to remaining-life")
     arguments = _arguments(args, {"up", "covariates"}, {"up", "data"})
     _, panel = data.read_for(saved, args.data, args)
     table = saved.fit.model.remaining_life(panel, **arguments).to_frame(args.level)
-    note = "The intervals are for the life itself, if the estimates are right."
-    return table.set_axis(table.index.to_flat_index().rename("subject")).reset_index(), (note,)
-
-
-def _tabled(estimate: Estimate) -> tuple[pd.DataFrame, tuple[str, ...]]:
-    return estimate.to_frame().reset_index(drop=not estimate.axes), estimate.notes
+    return table.set_axis(table.index.to_flat_index().rename("subject")).reset_index()

@@ -3,9 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from sojourn.cli import models, words
-from sojourn.cli.data import MANY
 from sojourn.cli.output import Exit, add_output, emit_rows, require_output
-from sojourn.cli.words import UsageError
+from sojourn.cli.words import MANY, UsageError
 from sojourn.files.saved import load
 
 PURPOSE = "simulate observations or whole paths, from a saved fit or from given values"
@@ -28,7 +27,7 @@ def add_options(parser: ArgumentParser) -> None:
     study = parser.add_argument_group("the study")
     add = study.add_mutually_exclusive_group(required=True).add_argument
     add("--looks", type=int, metavar="N", help="this many looks, one unit or one step apart")
-    add("--times", **MANY, metavar="TIME", help="looks at these times")
+    add("--times", **MANY, metavar="TIME", help="looks at these times, or a range such as 0:10:0.5")
     add("--until", type=float, metavar="TIME", help="no looks, but every jump up to this time")
     add = study.add_argument
     add("--n", type=int, help="the number of subjects; 1 by default")

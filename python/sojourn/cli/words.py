@@ -10,6 +10,11 @@ from typing import Any
 
 from sojourn._typing import Label
 
+MANY: dict[str, Any] = {"nargs": "+", "action": "extend"}
+"""For an option that takes several words, and may be repeated."""
+
+_LONGEST_RANGE = 100_000
+
 
 class UsageError(Exception):
     """The options make no sense, whatever the data."""
@@ -63,7 +68,22 @@ def seed(word: str) -> int:
 
 
 def numbers(words: Sequence[str], name: str) -> list[float]:
-    return [number(part, name) for word in words for part in word.split(",")]
+    """From numbers, and from ranges FROM:TO or FROM:TO:STEP that include their ends."""
+    return [x for word in words for part in word.split(",") for x in _range(part, name)]
+
+
+def _range(word: str, name: str) -> list[float]:
+    ends = [number(part, name) for part in word.split(":", 2)]
+    if len(ends) == 1:
+        return ends
+    start, stop, step = (*ends, 1.0)[:3]
+    if not (0 < step < math.inf and 0 <= (stop - start) / step <= _LONGEST_RANGE):
+        raise UsageError(
+            f"{option(name)} takes a rising range of up to {_LONGEST_RANGE:,} steps, "
+            f"such as 0:10:0.5; not {word!r}."
+        )
+    count = math.floor((stop - start) / step + 1e-9)
+    return [float(f"{start + k * step:.15g}") for k in range(count + 1)]
 
 
 def pairs(words: Iterable[str], name: str, form: str, mark: str = "=") -> dict[str, str]:

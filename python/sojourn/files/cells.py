@@ -23,6 +23,8 @@ _NOT_AVAILABLE = "(?i)na|n/a|#n/a|<na>|nan|nat|null|[.]"
 _TO_ASCII = str.maketrans("０１２３４５６７８９．，－−\u00a0\u202f\u2009’", "0123456789.,--   '")
 _THOUSANDS = {".": "[, ']", ",": "[. ']"}
 """For each decimal mark, the marks that may group thousands."""
+_DEBRIS = r"^#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|ERROR!)$|[\x00-\x08\x0e-\x1f\x7f]"
+"""A spreadsheet's errors, and control characters."""
 _FEW_LABELS = 100
 
 
@@ -65,8 +67,11 @@ class Cells:
             return None
         return next(iter(self._values[self._values.str.contains("[.,]")]), None)
 
-    def convert(self, decimal: str) -> Any:
-        """Numbers, flags or dates if all the cells are such, and else labels."""
+    def convert(self, decimal: str, is_needed: bool) -> Any:
+        """Numbers, flags or dates if all the cells are such, and else labels.
+
+        Labels that look like slips are an error in a column that is needed, and else a warning.
+        """
         if not self._stated.any():
             return self.labels() if not self._blank.all() else self._spread([], np.nan, float)
         if decimal in self.decimal_marks:
@@ -79,9 +84,14 @@ class Cells:
                 return self.dates()
             except DataError:
                 pass  # They stay text. If they are used as times, the panel says what is wrong.
-        labels = self.labels()
-        self._warn_of_lookalikes(labels)
-        return labels
+        if slip := self._debris() or self._lookalike():
+            message = (
+                f"Column {self.name!r} {slip}. Correct it, or pass text=[{self.name!r}] to keep it."
+            )
+            if is_needed:
+                raise DataError(message)
+            warnings.warn(message, stacklevel=4)
+        return self.labels()
 
     def dates(self, date_format: str | None = None) -> Any:
         text = Factor(self._codes.astype(np.int32), self._spellings.tolist())
@@ -119,19 +129,20 @@ class Cells:
     def _describe(self, rows: Ints) -> str:
         return listed((f"row {row}" for row in self._rows[rows]), 5)
 
-    def _warn_of_lookalikes(self, labels: Any) -> None:
-        if len(self._spellings) > _FEW_LABELS:
-            return
+    def _debris(self) -> str | None:
+        for code in np.flatnonzero(self._spellings.str.contains(_DEBRIS) & ~self._blank):
+            return f"has {self._quote(code)}"
+        return None
+
+    def _lookalike(self) -> str | None:
         seen: dict[str, str] = {}
-        for label in filter(None, dict.fromkeys(self._labels)):
-            other = seen.setdefault(name_key(label).rstrip("."), label)
-            if other != label:
-                warnings.warn(
-                    f"Column {self.name!r} has both {other!r} and {label!r} "
-                    f"({self._describe(np.flatnonzero(labels == label))}), which are read as two "
-                    f"labels. If that is meant, pass text=[{self.name!r}].",
-                    stacklevel=5,
-                )
+        for code, label in enumerate(self._labels if len(self._labels) <= _FEW_LABELS else ()):
+            if label and (other := seen.setdefault(name_key(label).rstrip("."), label)) != label:
+                return f"has both {other!r} and {self._quote(code)}, which would be two labels"
+        return None
+
+    def _quote(self, code: int) -> str:
+        return f"{self._labels[code]!r} ({self._describe(np.flatnonzero(self._codes == code))})"
 
 
 class Numbers:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
 
 from sojourn.data.evidence import as_list
+from sojourn.data.values import as_number
 from sojourn.errors import DataError, unknown
 from sojourn.extras import require_extra
 from sojourn.files.atomic import PathLike, atomic_write, require_writable
@@ -51,7 +52,8 @@ def read_table(
         Parquet and Excel (.xlsx) are known by their extensions; anything else is delimited text.
     expect : list of str
         Columns that must be there. They are found in any letter case or spacing, and given this
-        spelling, as are those in `text` and `dates`.
+        spelling, as are those in `text` and `dates`. Slips among their labels, such as Mild
+        beside mild or #REF!, are errors; in other columns they are warnings.
     text : list of str
         Columns to keep exactly as written, such as ids 1.1 and 1.10.
     dates : dict, optional
@@ -93,8 +95,8 @@ def read_table(
     expect = [*as_list(expect), *text, *dates]
     if suffix in _PARQUET:
         _refuse_options("Parquet", sep=sep, decimal=decimal, encoding=encoding, sheet=sheet)
-        _refuse_options("Parquet", skip_rows=skip_rows, missing=missing or None)
-        return _read_parquet(file, expect, text, dates)
+        _refuse_options("Parquet", skip_rows=skip_rows)
+        return _read_parquet(file, expect, text, dates, missing)
     layout, kept = Layout(expect, skip_rows), {*map(name_key, [*text, *dates])}
 
     def is_measured(cells: pd.Series[str]) -> bool:
@@ -107,7 +109,7 @@ def read_table(
     else:
         _refuse_options("delimited", sheet=sheet)
         table, sep = read_delimited(file, layout, sep, encoding or "utf-8-sig", is_measured)
-    return _typed(_respelled(table, expect), text, dates, missing, decimal, sep)
+    return _typed(_respelled(table, expect), expect, text, dates, missing, decimal, sep)
 
 
 def _refuse_options(kind: str, **options: object) -> None:
@@ -117,7 +119,7 @@ def _refuse_options(kind: str, **options: object) -> None:
 
 
 def _read_parquet(
-    file: Path, expect: list[str], text: list[str], dates: Mapping[str, str]
+    file: Path, expect: list[str], text: list[str], dates: Mapping[str, str], missing: list[str]
 ) -> pd.DataFrame:
     import pandas as pd
 
@@ -128,6 +130,8 @@ def _read_parquet(
     except (arrow.ArrowException, OSError) as error:
         raise DataError(f"The file is not Parquet, or is damaged: {error}") from error
     table = _respelled(_index_as_columns(table), expect)
+    if missing:
+        table = table.mask(table.isin([*missing, *map(as_number, missing)]))
     for name in [*text, *dates]:
         cells = Cells(table[name].astype("string").fillna(""), ())
         table[name] = cells.dates(dates[name]) if name in dates else cells.labels()
@@ -147,6 +151,7 @@ def _respelled(table: pd.DataFrame, expect: Sequence[str]) -> pd.DataFrame:
 
 def _typed(
     table: pd.DataFrame,
+    expect: list[str],
     text: list[str],
     dates: Mapping[str, str],
     missing: list[str],
@@ -175,7 +180,9 @@ def _typed(
         elif name in dates:
             typed[place] = cells.dates(dates[name])
         else:
-            typed[place] = cells.labels() if name in text else cells.convert(decimal)
+            typed[place] = (
+                cells.labels() if name in text else cells.convert(decimal, name in expect)
+            )
     return pd.DataFrame(typed, table.index).set_axis(table.columns, axis=1)
 
 

@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from sojourn.data.panel import Panel
 from sojourn.errors import DataError, ModelError, unknown
 from sojourn.extras import require_extra
@@ -92,7 +94,7 @@ def outcome_name(panel: Panel, outcome: str | None) -> str:
 def clock_label(panel: Panel) -> str:
     if panel.time_origin is None:
         return time_label(panel.time_unit)
-    return f"{panel.time_unit} since {str(panel.time_origin).partition('T00:00:00')[0]}"
+    return f"{panel.time_unit} since {np.datetime_as_string(panel.time_origin, 'auto')}"
 
 
 def model_of(source: Fit | Model) -> Model:
