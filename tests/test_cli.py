@@ -114,7 +114,7 @@ def test_labels_stay_text_in_the_output(run):
     assert '"=dead' not in text
 
 
-def test_codes_for_blanks_are_remembered(run):
+def test_new_data_get_the_codes_for_blanks_but_not_the_fitted_start(run):
     run(f"fit {SIGNAL} --blank -999 --save f")
     Path("new.csv").write_text("time,y\n0,3.2\n1,-999\n2,2.9\n")
     assert rows_of(run("decode f new.csv --json"))["decoded"].tolist() == [1, 1, 1]

@@ -12,9 +12,14 @@ from sojourn.cli.output import (
     emit_rows,
     require_output,
     require_plot,
+    tell,
 )
+from sojourn.data.panel import Panel
 from sojourn.errors import DataError
 from sojourn.files.saved import read_saved
+from sojourn.models.model import Model
+from sojourn.results.fit import Fit
+from sojourn.structure.structure import INITIAL
 
 PURPOSE = "give each row of a table its most probable state, and the chance of every state"
 USAGE = "FIT FILE [options]"
@@ -24,6 +29,9 @@ EXAMPLES = """\
 
   What could be said at the time of each new reading:
     sojourn decode fit.json today.csv --method filter"""
+
+
+_FEW_SUBJECTS = 4
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -46,7 +54,7 @@ def run(args: Namespace) -> Exit:
     require_plot(args, [args.fit, args.file])
     saved = read_saved(args.fit)
     table, panel = data.read_for(saved, args.file, args)
-    model = saved.fit.model
+    model = _model_for(saved.fit, panel)
     chances = model.filter(panel) if args.method == "filter" else model.smooth(panel)
     state = model.viterbi(panel) if args.method == "viterbi" else chances.idxmax(axis=1)
     added = {"decoded": state} | {f"prob[{label}]": chances[label] for label in model.states}
@@ -56,3 +64,16 @@ def run(args: Namespace) -> Exit:
     emit_rows(table[list(kept)].assign(**added).reset_index(drop=True), args)
     emit_plot(lambda: plots.decoded(model, panel, method=args.method), args)
     return Exit.DONE
+
+
+def _model_for(fit: Fit, panel: Panel) -> Model:
+    """An initial law from few subjects says where those began, and must not bind new ones."""
+    structure = fit.model.resolved()[0]
+    own = structure.slices[INITIAL]
+    names = [x.name for x in structure.parameters[own] if x.law is not None]
+    if len(names) < 2 or fit.record.n_subjects > _FEW_SUBJECTS or structure.fixed[own].any():
+        return fit.model
+    if fit.model.bound(panel)[0].fingerprint() == fit.fingerprint:
+        return fit.model
+    tell("note", "Few subjects were fitted, so new ones are as likely to start in any state.")
+    return fit.model.with_values(dict.fromkeys(names, 1 / len(names)))

@@ -113,7 +113,7 @@ def emit_rows(table: pd.DataFrame, args: Namespace) -> None:
     elif args.json:
         print_json({"rows": records(table)})
     elif not sys.stdout.isatty():
-        write_delimited(table, sys.stdout, ",")
+        write_delimited(table, sys.stdout.buffer, ",")
     else:
         print(readable(table.head(_SCREENFUL)))
         if len(table) > _SCREENFUL:

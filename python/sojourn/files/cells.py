@@ -130,8 +130,8 @@ class Cells:
         return listed((f"row {row}" for row in self._rows[rows]), 5)
 
     def _debris(self) -> str | None:
-        for code in np.flatnonzero(self._spellings.str.contains(_DEBRIS) & ~self._blank):
-            return f"has {self._quote(code)}"
+        for code in np.flatnonzero(self._spellings.str.contains(_DEBRIS) & ~self._blank)[:1]:
+            return f"has {self._quote(int(code))}"
         return None
 
     def _lookalike(self) -> str | None:

@@ -6,7 +6,7 @@ import csv
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from sojourn.data.evidence import as_list
 from sojourn.data.values import as_number
@@ -179,10 +179,10 @@ def _typed(
             typed[place] = cells.values
         elif name in dates:
             typed[place] = cells.dates(dates[name])
+        elif name in text:
+            typed[place] = cells.labels()
         else:
-            typed[place] = (
-                cells.labels() if name in text else cells.convert(decimal, name in expect)
-            )
+            typed[place] = cells.convert(decimal, is_needed=name in expect)
     return pd.DataFrame(typed, table.index).set_axis(table.columns, axis=1)
 
 
@@ -245,7 +245,7 @@ def _index_as_columns(table: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index(drop=is_counter, allow_duplicates=True)
 
 
-def write_delimited(table: pd.DataFrame, file: BinaryIO | TextIO, sep: str) -> None:
+def write_delimited(table: pd.DataFrame, file: BinaryIO, sep: str) -> None:
     def protected(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell
 
