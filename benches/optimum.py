@@ -45,7 +45,12 @@ def four_states(seeds: int) -> None:
     print_table(
         ["Library", "Reached", "Median ms", "Time against sojourn"],
         [
-            [name, f"{reached[name]} of {seeds}", figure(1e3 * time), ratio(time / times["sojourn"])]
+            [
+                name,
+                f"{reached[name]} of {seeds}",
+                figure(1e3 * time),
+                ratio(time / times["sojourn"]),
+            ]
             for name, time in times.items()
         ],
     )
@@ -76,7 +81,7 @@ if __name__ == "__main__":
     seeds, count = sizes + [100, 168][len(sizes) :]
     print(
         f"Default fits of {ROWS:,} simulated observations, on one thread. A fit has reached the "
-        "best optimum if its log-likelihood is within 0.1 of EM's from the true values, or better.\n"
+        "best optimum if its log-likelihood is within 0.1 of EM's from the truth, or better.\n"
     )
     if seeds:
         four_states(seeds)

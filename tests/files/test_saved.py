@@ -15,7 +15,7 @@ import sojourn as sj
 from sojourn import limits
 from sojourn.emissions.base import Emission
 from sojourn.files.saved_model import FAMILIES
-from sojourn.fitting.search import Options
+from sojourn.fitting.options import Options
 
 VERSION_1 = Path(__file__).with_name("fit_version_1.json")
 AT = {"age": 55.0, "arm": "b"}

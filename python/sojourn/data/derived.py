@@ -61,6 +61,14 @@ def rearranged(panel: Panel, sources: Ints, offsets: Ints, times: Floats) -> Pan
     return result
 
 
+def evenly_spaced(panel: Panel, step: float) -> Panel:
+    """The same rows, this far apart."""
+    result = copy.copy(panel)
+    result.__dict__.pop("step", None)
+    result._clock, result._memo = Clock(regular_step=step), {}
+    return result
+
+
 def observed(
     panel: Panel,
     outcomes: Mapping[str, Values],

@@ -58,15 +58,16 @@ def transition_table(panel: Panel, outcome: str | None) -> pd.DataFrame:
         places = [-1 if state is None else labels.index(state) for state in certain]
         codes = np.where(codes < 0, np.array([*places, -1])[panel.evidence.codes], codes)
 
-    seen = np.flatnonzero(codes >= 0)
-    if len(seen) == 0:
-        raise DataError(f"There are no transitions: every outcome ({name!r}) is missed.")
-    offsets = np.searchsorted(seen, panel.offsets)
-    counts = _core.count_transitions(
-        codes[seen].astype(np.int32), offsets, len(labels), panel.counts
-    )
-    table = pd.DataFrame(counts, pd.Index(labels, name="from"), pd.Index(labels, name="to"))
-    return table.astype(np.int64) if (counts == counts.round()).all() else table
+    offsets = panel.offsets
+    if codes.min() < 0:
+        seen = np.flatnonzero(codes >= 0)
+        if len(seen) == 0:
+            raise DataError(f"There are no transitions: every outcome ({name!r}) is missed.")
+        codes, offsets = codes[seen], np.searchsorted(seen, offsets)
+    codes = np.ascontiguousarray(codes, np.int32)
+    counts = _core.count_transitions(codes, offsets, len(labels), panel.counts)
+    cells = counts.astype(np.int64) if (counts == counts.round()).all() else counts
+    return pd.DataFrame(cells, pd.Index(labels, name="from"), pd.Index(labels, name="to"))
 
 
 def fingerprint(panel: Panel) -> str:

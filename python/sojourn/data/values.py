@@ -120,6 +120,10 @@ def to_codes(values: Values) -> tuple[Codes, tuple[Label, ...]]:
         codes, seen = _renumbered(values.codes + 1, len(values.levels))
         return codes, tuple(as_label(values.levels[level]) for level in seen)
     low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+    if values.dtype.kind in "iu" and -_SMALL < low <= high < min(_SMALL, low + 31):
+        codes = np.subtract(values, int(low), dtype=np.int32, casting="unsafe")
+        if np.bitwise_or.reduce(np.int32(1) << codes) == (2 << int(high - low)) - 1:  # All occur.
+            return codes, tuple(range(int(low), int(high) + 1))
     if -_SMALL < low <= high < _SMALL:  # Counting is many times quicker than sorting.
         blank = int(low) - 1
         filled = np.fmax(values, np.float64(blank)) if values.dtype.kind == "f" else values

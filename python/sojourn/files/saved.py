@@ -17,8 +17,8 @@ from sojourn.files.atomic import PathLike, atomic_write
 from sojourn.files.document import Entry
 from sojourn.files.saved_model import model_of, read_structure, write_structure
 from sojourn.fitting.coordinates import Coordinates
+from sojourn.fitting.options import Method, Options
 from sojourn.fitting.penalty import read_strength
-from sojourn.fitting.search import Method, Options
 from sojourn.likelihood.record import DataRecord, Looks
 from sojourn.parameters import require_in_range, require_laws
 from sojourn.results.diagnosis import Flatness, Status

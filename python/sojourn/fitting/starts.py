@@ -5,6 +5,7 @@ Each start assigns a sample of rows to states, and takes rough rates and emissio
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -55,10 +56,10 @@ def has_starting_values(structure: Structure) -> bool:
 
 
 def usual_number_of_starts(likelihood: Likelihood) -> int:
-    return _enough_starts(likelihood) if lacks_values(likelihood.structure) else 1
+    return enough_starts(likelihood) if lacks_values(likelihood.structure) else 1
 
 
-def _enough_starts(likelihood: Likelihood) -> int:
+def enough_starts(likelihood: Likelihood) -> int:
     size = len(likelihood.structure.moves.states)
     if likelihood.structure.emissions is None or size == 1:
         return 1
@@ -75,19 +76,19 @@ class Starts:
         self._keeps_order = self._keeps_places = lacks_values(self.structure)
         """Whether to follow the order of any means that were given, and the means themselves."""
 
-    def take(self, count: int) -> list[Floats]:
-        structure, given = self.structure, self.structure.values
-        if lacks_values(structure):
-            return [self._completed(given, self._guess(k)) for k in range(count)]
-        uniform = np.where(np.isnan(given), 1.0, given)
-        others = [self._completed(self._kept, self._guess(k)) for k in range(count - 1)]
-        return [self._completed(given, uniform), *others]
+    def take(self, count: int) -> Iterator[Floats]:
+        """Each is made only when it is asked for."""
+        given = self.structure.values
+        if not lacks_values(self.structure):
+            yield self._completed(given, np.where(np.isnan(given), 1.0, given))
+            given, count = self._kept, count - 1
+        for number in range(count):
+            yield self._completed(given, self._guess(number))
 
-    def afresh(self) -> list[Floats]:
+    def afresh(self, count: int) -> Iterator[Floats]:
         """Starts that take from the given values only the order of the states."""
         self._keeps_order, self._keeps_places = True, False
-        numbers = range(_enough_starts(self.likelihood))
-        return [self._completed(self._kept, self._guess(k)) for k in numbers]
+        return (self._completed(self._kept, self._guess(number)) for number in range(count))
 
     @cached_property
     def _kept(self) -> Floats:

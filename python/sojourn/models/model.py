@@ -17,8 +17,9 @@ from sojourn.data.design import Design
 from sojourn.data.panel import Panel, as_panel
 from sojourn.emissions.law import OutcomeLaw
 from sojourn.errors import ModelError, listed, unknown
+from sojourn.fitting.options import Method, Options
 from sojourn.fitting.penalty import read_strength
-from sojourn.fitting.search import Method, Options, maximise
+from sojourn.fitting.search import maximise
 from sojourn.likelihood.likelihood import Likelihood, weighted_subjects
 from sojourn.markov.dynamics import Dynamics
 from sojourn.markov.elimination import stationary_law

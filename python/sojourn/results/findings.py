@@ -12,8 +12,9 @@ from sojourn._typing import Floats
 from sojourn.data.panel import NEEDS_MEMORY, Panel
 from sojourn.errors import DataError, ModelError, listed
 from sojourn.fitting.dead_ends import degenerate_states
+from sojourn.fitting.options import Options
 from sojourn.fitting.penalty import penalised
-from sojourn.fitting.search import Optimum, Options
+from sojourn.fitting.search import Optimum
 from sojourn.likelihood.objective import Objective
 from sojourn.likelihood.record import DataRecord, Looks
 from sojourn.models.model import Model

@@ -21,10 +21,10 @@ from sojourn import limits
 from sojourn._typing import Bools, Floats, Scale
 from sojourn.errors import ModelError
 from sojourn.fitting.dead_ends import degenerate_states
+from sojourn.fitting.options import Options
 from sojourn.fitting.penalty import penalised, with_term
 from sojourn.fitting.quasi_newton import climb
 from sojourn.fitting.runs import Run
-from sojourn.fitting.search import Options
 from sojourn.likelihood.likelihood import Likelihood
 from sojourn.likelihood.objective import Score
 from sojourn.models.model import Model

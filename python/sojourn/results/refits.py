@@ -17,8 +17,9 @@ from sojourn.data.panel import Panel
 from sojourn.data.values import frozen
 from sojourn.errors import DataError, FitWarning, ModelError
 from sojourn.fitting.dead_ends import degenerate_states
+from sojourn.fitting.options import Options
 from sojourn.fitting.penalty import climb_penalised
-from sojourn.fitting.search import Options, maximise
+from sojourn.fitting.search import maximise
 from sojourn.likelihood.likelihood import Likelihood
 from sojourn.models.model import Model
 from sojourn.randomness import Seed, generator, whole_number
