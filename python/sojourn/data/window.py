@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from numbers import Real
 from types import NoneType
 from typing import Any, NamedTuple, Self
 
@@ -16,7 +17,7 @@ from sojourn.data.clock import Clock
 from sojourn.data.evidence import as_list
 from sojourn.data.part import Part
 from sojourn.data.rows import Rows
-from sojourn.data.table import Table
+from sojourn.data.table import Table, is_table
 from sojourn.data.values import Factor, Values, blanks, decoded, refuse, to_values
 from sojourn.errors import DataError, unknown
 
@@ -41,9 +42,11 @@ class Layout:
         for name in self.options.keys() - {*_COLUMN_OPTIONS, *_OTHER_OPTIONS}:
             known = [*_COLUMN_OPTIONS, *_OTHER_OPTIONS, "time_origin", "poisson_rate"]
             raise DataError(unknown("option", name, known))
-        if self.poisson_rate is not None:
-            if not 0 < self.poisson_rate < np.inf:
-                raise DataError(f"poisson_rate= must be positive, not {self.poisson_rate!r}.")
+        if is_table(self.options["subject"]):
+            raise DataError("online() takes the names of columns. Give the rows to its extend().")
+        if (rate := self.poisson_rate) is not None:
+            if not (isinstance(rate, Real) and 0 < float(rate) < np.inf):
+                raise DataError(f"poisson_rate= must be a positive number, not {rate!r}.")
             if self.options["time"] is not None:
                 raise DataError("poisson_rate= is for unrecorded times. Give it or time=.")
 
@@ -78,7 +81,7 @@ class Readings(Table):
 
     def __init__(self, layout: Layout, earlier: Sequence[LastReading], new: Table | None) -> None:
         columns = {
-            name: _joined([last.cells[k] for last in earlier], new and new.values(name), name)
+            name: _joined([last.cells[k] for last in earlier], new, name)
             for k, name in enumerate(layout.columns)
         }
         super().__init__(columns, layout.columns, len(earlier) + (new.length if new else 0))
@@ -92,10 +95,11 @@ class Readings(Table):
         return self._new.row_name(position - self._n_earlier)
 
 
-def _joined(earlier: list[Any], new: Values | None, name: object) -> Values:
+def _joined(earlier: list[Any], new: Table | None, name: object) -> Values:
     if new is None:
         return to_values(_column(earlier), name)
-    return to_values(_column([*earlier, *decoded(new)]), name) if earlier else new
+    values = new.values(name)
+    return to_values(_column([*earlier, *decoded(values)]), name) if earlier else values
 
 
 def table_of_one(reading: Mapping[Any, Any]) -> Table:

@@ -77,7 +77,7 @@ def resume(
         initial = own[None, start : start + len(moves.states)].repeat(len(before), axis=0)
     if isinstance(engine, HeldEngine):
         own, block, initial = engine.coupled(own, initial)
-        engine, membership = engine.engine, engine.membership
+        membership, engine = engine.membership, engine.engine
     assert initial is not None
     if block is None:
         block = np.zeros((grid.offsets[-1], initial.shape[1]))
@@ -89,7 +89,9 @@ def resume(
     if np.isnan(laws).any():
         raise likelihood.facts.refusal(np.isnan(laws[:, 0]))
     scales = _Scales(engine, own, block, initial, grid.closing)
-    after = list(map(WideLaw, *_widened(filtered[grid.closing], scales)))
+    mantissas, levels = _widened(filtered[grid.closing], scales)
+    # A view would keep the whole batch alive for as long as any one subject is idle.
+    after = list(map(WideLaw, map(np.copy, mantissas), map(np.copy, levels)))
     return laws if membership is None else laws @ membership, after
 
 

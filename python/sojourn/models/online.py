@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
@@ -11,7 +12,8 @@ from numpy.typing import ArrayLike
 from sojourn._typing import Covariates, Floats
 from sojourn.data.design import Design, variables_of
 from sojourn.data.evidence import as_list
-from sojourn.data.table import Table, is_sequence
+from sojourn.data.panel import Panel
+from sojourn.data.table import Table, is_sequence, is_table
 from sojourn.data.window import LastReading, Layout, Window, table_of_one
 from sojourn.errors import DataError, listed
 from sojourn.likelihood.resumed import WideLaw, resume
@@ -106,11 +108,9 @@ class OnlineFilter:
         self.model = model.at(structure, values)
         if outcome is None:
             outcome = list(structure.emissions.names) if structure.emissions else "y"
-        if time_origin is not None:
-            time_origin = pd.to_datetime(time_origin, utc=True).tz_localize(None).to_datetime64()
         self._layout = Layout(
             {"subject": subject, "time": time, "outcome": outcome, **options},
-            time_origin,
+            None if time_origin is None else _date(time_origin),
             poisson_rate,
             of_rates=_variables(structure.moves.designs),
             of_outcomes=_variables(own.design for own in structure.outcomes),
@@ -151,7 +151,7 @@ class OnlineFilter:
     def _outcomes(self, reading: Any) -> dict[Any, Any]:
         names = as_list(self._layout.options["outcome"])
         outcomes = list(reading) if is_sequence(reading) else [reading]
-        if hasattr(reading, "columns") or len(outcomes) != len(names):
+        if is_table(reading) or len(outcomes) != len(names):
             raise DataError(
                 f"A reading has one value for each of {listed(map(repr, names))}. "
                 "For a table of readings, use extend()."
@@ -174,6 +174,9 @@ class OnlineFilter:
         """
         import pandas as pd
 
+        if isinstance(readings, Panel) or not is_table(readings):
+            names = listed(map(repr, self._layout.columns), 20)
+            raise DataError(f"extend() takes a table or a dict with the columns {names}.")
         table = Table.snapshot(readings)
         laws = self._take(table) if table.length else np.empty((0, len(self._states)))
         return pd.DataFrame(laws, table.index, self._states)
@@ -185,7 +188,8 @@ class OnlineFilter:
         ids = window.subjects.tolist()
         before = [known[key].law if key in known else None for key in ids]
         laws, after = resume(*self.model.resolved(), window, before)
-        latest = map(_Track, window.last_readings(), after, laws[window.offsets[1:] - 1])
+        now = map(np.copy, laws[window.offsets[1:] - 1])
+        latest = map(_Track, window.last_readings(), after, now)
         tracks.update(zip(ids, latest, strict=True))
         return window.of_new_rows(laws)
 
@@ -290,6 +294,15 @@ class OnlineFilter:
 
     def __repr__(self) -> str:
         return f"OnlineFilter({self.model!r}, {len(self._tracks):,} subjects)"
+
+
+def _date(given: Any) -> np.datetime64:
+    import pandas as pd
+
+    date = pd.NaT if isinstance(given, Real) else pd.to_datetime(given, errors="coerce")
+    if not isinstance(date, pd.Timestamp):
+        raise DataError(f"time_origin= must be a date, not {given!r}.")
+    return date.to_datetime64()
 
 
 def _variables(designs: Iterable[Design | None]) -> list[str]:
