@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from itertools import product
 
 
-def simulate(p, q, n, looks=None, seed=0):
-    """Sequences of `looks` looks, or without that, up to the first 2 seen."""
+def simulate(p, q, follow_up, seed=0):
+    """A sequence for each number of looks in `follow_up`. None means up to the first 2 seen."""
     rng = random.Random(seed)
     sequences = []
-    for _ in range(n):
+    for looks in follow_up:
         state, sequence = 1, [1]
         while sequence[-1] != 2 if looks is None else len(sequence) < looks:
             if state == 1 and rng.random() >= p:
