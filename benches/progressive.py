@@ -1,15 +1,10 @@
 """The two-state chain with missed looks on one thread, against plain Python and vectorised NumPy.
 
-    python benches/progressive.py
-
-Block lengths must be equal on every side. Random draws cannot be, so each side's blocks are
-checked against their exact means. Plain Python runs on a tenth of the subjects, and is scaled up.
+python benches/progressive.py
 """
 
 import sys
-import time
-import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.testing import assert_array_equal
 from scipy import stats
+from timing import figure, print_table, ratio, side_by_side
 
 import sojourn as sj
 from sojourn import progressive as pg
@@ -70,18 +66,14 @@ def plain_simulate(censoring: Any) -> list[list[int]]:
     return plain.simulate(P, Q, np.broadcast_to(looks, n).tolist())
 
 
-def seconds(call: Callable[[], Any], repeats: int) -> float:
-    return min(timeit.repeat(call, timer=time.process_time, number=1, repeat=repeats))
-
-
-def report(task: str, kind: str, *calls: Callable[[], Any]) -> None:
-    ours, python, numpy = map(seconds, calls, (15, 2, 3))
+def race(task: str, kind: str, *jobs: Callable[[], Any]) -> list[str]:
+    ours, python, numpy = side_by_side(dict(enumerate(jobs)), rounds=10).values()
     python *= PLAIN_SHARE
-    times = " | ".join(f"{1e3 * one:,.1f}" for one in (ours, python, numpy))
-    print(f"| {task} | {kind} | {times} | {python / ours:.0f}x | {numpy / ours:.1f}x |")
+    times = [figure(1e3 * taken) for taken in (ours, python, numpy)]
+    return [task, kind, *times, ratio(python / ours), ratio(numpy / ours)]
 
 
-def compare(kind: str, censoring: Any) -> None:
+def compare(kind: str, censoring: Any) -> Iterator[list[str]]:
     model = pg.TwoState(P, Q, censoring)
     simulations = [
         partial(model.simulate, SUBJECTS, seed=1),
@@ -95,26 +87,29 @@ def compare(kind: str, censoring: Any) -> None:
     assert_array_equal(pg.blocks(lists).to_frame().to_numpy(int), plain.blocks(lists)[0])
     assert_array_equal(pg.blocks(padded).to_frame().to_numpy(int).T, numpy_blocks(padded))
 
-    report("Simulation", kind, *simulations)
+    yield race("Simulation", kind, *simulations)
     peers = partial(plain.blocks, lists), partial(numpy_blocks, padded)
-    report("Blocks, ragged", kind, partial(pg.blocks, ragged), *peers)
-    report("Blocks, padded array", kind, partial(pg.blocks, padded), *peers)
+    yield race("Blocks, ragged", kind, partial(pg.blocks, ragged), *peers)
+    yield race("Blocks, padded array", kind, partial(pg.blocks, padded), *peers)
 
 
 def main() -> None:
     sj.set_threads(1)
     print(
-        f"| Task on {SUBJECTS:,} subjects | Censoring | sojourn, ms | Python, ms | NumPy, ms "
-        "| Against Python | Against NumPy |\n|---|---|---:|---:|---:|---:|---:|"
+        f"{SUBJECTS:,} subjects with p = {P} and q = {Q}, on one thread, in ms. Block lengths are "
+        "equal on every side, and each side's simulation has the exact mean lengths. Plain Python "
+        f"runs on 1/{PLAIN_SHARE} of the subjects, and its time is scaled up.\n"
     )
-    for kind, censoring in CENSORING.items():
-        compare(kind, censoring)
-
-    print("\n| Subjects | Distinct blocks | MLE with its interval, ms |\n|---:|---:|---:|")
-    for n in (10**3, 10**5, 10**7):
-        found = pg.blocks(pg.TwoState(P, Q, 10).simulate(n, seed=1))
-        taken = seconds(partial(pg.estimate, found), 15)
-        print(f"| {n:,} | {len(found.table.count)} | {1e3 * taken:.2f} |")
+    print_table(
+        ["Task", "Censoring", "sojourn", "Python", "NumPy", "Against Python", "Against NumPy"],
+        [row for kind, censoring in CENSORING.items() for row in compare(kind, censoring)],
+    )
+    found = {n: pg.blocks(pg.TwoState(P, Q, 10).simulate(n, 1)) for n in (10**3, 10**5, 10**7)}
+    taken = side_by_side({n: partial(pg.estimate, blocks) for n, blocks in found.items()}, 20)
+    print_table(
+        ["Subjects", "Distinct blocks", "MLE with its interval, ms"],
+        [[f"{n:,}", len(found[n].table.count), figure(1e3 * taken[n])] for n in found],
+    )
 
 
 if __name__ == "__main__":

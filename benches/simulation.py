@@ -3,27 +3,24 @@
     python benches/simulation.py
 
 Needs numba, quantecon and deeptime. Gillespie's peer is the numba baseline in ../shared; without
-that folder its rows are left out. Random draws cannot be equal, so each side's frequencies are
-checked against the model.
+that folder its rows are left out.
 """
 
 import sys
-import time
-import timeit
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 import quantecon
 from deeptime.markov.hmm import GaussianOutputModel, HiddenMarkovModel
 from numpy.testing import assert_allclose, assert_array_equal
+from timing import SHARED, figure, print_table, ratio, side_by_side
 
 import sojourn as sj
 
-BASELINES = Path(__file__).resolve().parents[2] / "shared" / "baselines"
-ROWS, STATES, REPEATS = 1_000_000, 4, 15
+ROWS, STATES, ROUNDS = 1_000_000, 4, 15
 SHAPES = {"one of 1,000,000": 1, "10,000 of 100": 10_000}
 MOVES = np.random.default_rng(0).dirichlet(np.full(STATES, 5.0), STATES)
 MATRIX = 0.9 * np.eye(STATES) + 0.1 * MOVES
@@ -50,9 +47,9 @@ def check_steps(states: np.ndarray, matrix: np.ndarray) -> None:
 
 
 def gillespie(subjects: int) -> Iterator[Race]:
-    if subjects > 1 or not BASELINES.is_dir():
+    if subjects > 1 or not SHARED.is_dir():
         return
-    sys.path.append(str(BASELINES))
+    sys.path.append(str(SHARED / "baselines"))
     import numba_baseline
 
     exits = RATES.sum(axis=1)
@@ -60,7 +57,10 @@ def gillespie(subjects: int) -> Iterator[Race]:
     theirs = partial(numba_baseline.gillespie, exits, jump_chain.cumsum(axis=1), ROWS, rng)
     chain = sj.CTMC(RATES)
     duration = ROWS / (chain.stationary() @ exits)
-    for limit, stop in {"a number of jumps": {"jumps": ROWS}, "a time": {"until": duration}}.items():
+    for limit, stop in {
+        "a number of jumps": {"jumps": ROWS},
+        "a time": {"until": duration},
+    }.items():
         ours = partial(chain.simulate, 1, seed=1, **stop)
         paths = ours()
         for times, states in [(paths.times, paths.states), theirs()]:
@@ -79,7 +79,7 @@ def stepping(subjects: int) -> Iterator[Race]:
     yield Race("Stepping a discrete chain", "quantecon", ours, theirs)
 
 
-def hmm_sampling(subjects: int) -> Iterator[Race]:
+def sampling(subjects: int) -> Iterator[Race]:
     peer = HiddenMarkovModel(MATRIX, GaussianOutputModel(STATES, MEANS, np.ones(STATES)))
     model = sj.HMM(sj.DTMC(MATRIX, initial="stationary"), sj.Normal(MEANS, 1))
     ours = partial(model.sample, ROWS // subjects, subjects, seed=1)
@@ -98,31 +98,31 @@ def hmm_sampling(subjects: int) -> Iterator[Race]:
 
 def counting(subjects: int) -> Iterator[Race]:
     states = quantecon.MarkovChain(MATRIX).simulate_indices(ROWS // subjects, 0, subjects, 1)
-    lengths = np.full(subjects, ROWS // subjects)
-    # A panel may remember what it has worked out, so each call gets a new one.
-    panels = [sj.Panel.from_arrays(states.ravel(), lengths) for _ in range(REPEATS + 1)]
-
-    def ours() -> Any:
-        return panels.pop().transitions()
-
-    assert_array_equal(ours(), pair_counts(states))
-    yield Race("Counting transitions", "numpy.bincount", ours, partial(pair_counts, states))
+    new_panel = partial(sj.Panel.from_arrays, states.ravel(), np.full(subjects, ROWS // subjects))
+    used, unused = new_panel(), [new_panel() for _ in range(ROUNDS)]
+    theirs = partial(pair_counts, states)
+    assert_array_equal(used.transitions(), theirs())
+    yield Race("Counting transitions", "numpy.bincount", used.transitions, theirs)
+    task = "Finding the labels, then counting"
+    yield Race(task, "numpy.bincount", lambda: unused.pop().transitions(), theirs)
 
 
 def main() -> None:
     sj.set_threads(1)
-    print("| Task | Sequences | sojourn, ns a row | Peer | Peer, ns a row | Ratio |")
-    print("|---|---|---:|---|---:|---:|")
-    for task in (gillespie, stepping, hmm_sampling, counting):
-        for shape, subjects in SHAPES.items():
-            for race in task(subjects):
-                ours, theirs = (
-                    min(timeit.repeat(call, timer=time.process_time, number=1, repeat=REPEATS))
-                    * (1e9 / ROWS)
-                    for call in (race.ours, race.theirs)
-                )
-                cells = f"{ours:.2f} | {race.peer} | {theirs:.2f} | {theirs / ours:.1f}x"
-                print(f"| {race.task} | {shape} | {cells} |")
+    rows = []
+    for task, (shape, subjects) in product(
+        (gillespie, stepping, sampling, counting), SHAPES.items()
+    ):
+        for race in task(subjects):
+            ours, theirs = side_by_side({0: race.ours, 1: race.theirs}, ROUNDS).values()
+            each = [figure(1e9 * taken / ROWS) for taken in (ours, theirs)]
+            rows.append([race.task, shape, race.peer, *each, ratio(theirs / ours)])
+    print(
+        f"{STATES} states, one thread, in ns for each row. Random draws cannot be equal, so each "
+        "side's frequencies are checked against the model. A panel finds its labels once, on first "
+        "use; `bincount` is handed states that are numbered already.\n"
+    )
+    print_table(["Task", "Sequences", "Fastest peer", "sojourn", "Peer", "Ratio"], rows)
 
 
 if __name__ == "__main__":

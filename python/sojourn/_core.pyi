@@ -178,7 +178,7 @@ def simulate_paths(
 
     `sizes[regime, state, slot]` is the rate, or in discrete time the probability, of the move to
     `targets[state, slot]`. `stretches` are the offsets of each subject's `ends` and `regimes`.
-    A discrete chain's times count steps.
+    A discrete chain's times count steps. The times and states may have spare rows at the end.
     """
 
 def locate(path_offsets: Ints, path_times: Floats, offsets: Ints, times: Floats) -> Ints:

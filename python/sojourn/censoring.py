@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from sojourn import _core, limits
-from sojourn._typing import Floats, Ints
+from sojourn._typing import Codes, Floats, Ints
+from sojourn.data.rows import offsets_of
 from sojourn.errors import ModelError
-from sojourn.randomness import core_seed
+from sojourn.randomness import core_seed, require_rows
 
 _NEGLIGIBLE = 1e-18
 _FORMS = (
@@ -87,7 +88,7 @@ class Censoring:
             raise ModelError(f"This distribution is not on the whole numbers. {_FORMS}")
         return FollowUp(np.trim_zeros(exactly, "b") / exactly.sum(), beyond)
 
-    def draw(self, subjects: int, rng: np.random.Generator) -> Ints:
+    def draw(self, subjects: int, rng: np.random.Generator) -> Ints | Codes:
         """Each subject's number of looks."""
         if self._distribution is None:
             if self._looks.ndim and len(self._looks) != subjects:
@@ -98,4 +99,13 @@ class Censoring:
         if self.law.beyond > _NEGLIGIBLE:
             return np.asarray(self._distribution.rvs(size=subjects, random_state=rng), np.int64)
         laws = np.zeros(subjects, np.int32)
-        return _core.draw_categorical(laws, self.law.exactly[None], core_seed(rng)).astype(np.int64)
+        return _core.draw_categorical(laws, self.law.exactly[None], core_seed(rng))
+
+    def offsets(self, subjects: int, rng: np.random.Generator) -> Ints:
+        """Where each subject's looks begin if they lie end to end, and where the last ones end."""
+        if self._distribution is None and self._looks.ndim == 0:
+            require_rows(subjects * int(self._looks))
+            return np.arange(0, subjects * self._looks + 1, self._looks)
+        lengths = self.draw(subjects, rng)
+        require_rows(lengths.max())
+        return offsets_of(lengths)

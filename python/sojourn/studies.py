@@ -13,7 +13,7 @@ import numpy as np
 from sojourn import progressive
 from sojourn._typing import Floats
 from sojourn.data.evidence import as_list
-from sojourn.errors import DataError, FitWarning, ModelError
+from sojourn.errors import DataError, FitWarning, ModelError, unknown
 from sojourn.models.model import Model
 from sojourn.progressive import TwoState
 from sojourn.progressive.two_state import read_misses
@@ -32,6 +32,8 @@ Found: TypeAlias = dict[str, Floats] | ValueError
 
 _BATCH = 10
 """Replications in one task, so that quick ones repay being sent to an executor."""
+_LIMITS, _LOOKS = ("until", "jumps", "censoring"), ("times", "rate", "exact")
+_DESIGN = (*_LIMITS, *_LOOKS, "initial", "covariates")
 _FIGURES = ["truth", "mean", "bias", "sd", "rmse", "se", "coverage", "used", "failed"]
 
 
@@ -63,9 +65,9 @@ class _Trial:
         design = dict(self.design)
         if callable(design.get("covariates")):
             design["covariates"] = design["covariates"](n, rng)
-        if not design.keys() & {"until", "jumps", "censoring"} and "times" in design:
+        if not design.keys() & _LIMITS and "times" in design:
             return self.model.sample(n=n, seed=rng, **design)
-        looks = {name: design.pop(name) for name in ("times", "rate", "exact") if name in design}
+        looks = {name: design.pop(name) for name in _LOOKS if name in design}
         return self.model.simulate(n, seed=rng, **design).observe(**looks)
 
     def _attempt(self, name: str, data: Any) -> Found:
@@ -179,6 +181,8 @@ def study(
         raise ModelError(f"A study needs a model with values, not {type(model).__name__}.")
     if design and (draw is not None or isinstance(model, TwoState)):
         raise ModelError(f"{', '.join(design)} would not be used with draw= or a TwoState.")
+    for name in design.keys() - _DESIGN:
+        raise ModelError(unknown("argument", name, _DESIGN))
     sizes = list(dict.fromkeys(whole_number(n, "Each size") for n in as_list(sizes)))
     replications = whole_number(replications, "replications=")
     named = _named(estimators, "mle" if isinstance(model, TwoState) else "auto")
@@ -218,18 +222,19 @@ def _named(estimators: Any, default: str) -> dict[str, Estimator]:
 
 
 def _figures(table: Floats) -> tuple[float, ...]:
-    truth, value, se, lower, upper = table[np.isfinite(table[:, 1])].T
+    truth = np.fmax.reduce(table[:, 0])
+    value, se, lower, upper = table[np.isfinite(table[:, 1]), 1:].T
     counts = len(value), len(table) - len(value)
     if not len(value):
-        return *[np.nan] * (len(_FIGURES) - len(counts)), *counts
+        return truth, *[np.nan] * (len(_FIGURES) - 3), *counts
     errors, ses = value - truth, se[np.isfinite(se)]
     return (
-        truth[0],
+        truth,
         value.mean(),
         errors.mean(),
         value.std(ddof=1) if len(value) > 1 else np.nan,
         np.sqrt(np.mean(errors**2)),
         ses.mean() if len(ses) else np.nan,
-        np.nan if np.isnan(truth[0]) else np.mean((lower <= truth) & (truth <= upper)),
+        np.nan if np.isnan(truth) else np.mean((lower <= truth) & (truth <= upper)),
         *counts,
     )

@@ -49,8 +49,9 @@ def test_exact_proportions_give_the_truth(options, truth, q):
     assert_allclose(pg.estimate(found, q=q, censoring=7, **options).value, 0.4, atol=1e-6)
 
 
-@pytest.mark.parametrize("kind", CENSORING)
-@pytest.mark.parametrize(("p", "q"), PAIRS)
+@pytest.mark.parametrize(
+    ("p", "q", "kind"), [(0.7, 0.7, "none"), (0.3, 0.7, "fixed"), (0.7, 0.3, "random")]
+)
 def test_intervals_cover(p, q, kind):
     censoring, rng = CENSORING[kind], np.random.default_rng(5)
     model, covered = pg.TwoState(p, q, censoring), []

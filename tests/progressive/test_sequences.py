@@ -40,6 +40,33 @@ def test_blocks_match_the_oracle_in_every_form(data):
         assert rows(found) == oracle.blocks(data)[0]
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.int64, float])
+@given(st.lists(st.tuples(st.integers(0, 69), st.integers(-2, 3)), max_size=2), ones, twos)
+def test_a_padded_array_is_refused_exactly_when_its_list_is(dtype, changes, ones, twos):
+    row = np.array([1, *ones, *twos, *[-1] * 70][:70], dtype)
+    for place, look in changes:
+        row[place] = look
+
+    def outcome(data):
+        try:
+            return rows(pg.blocks(data))
+        except sj.DataError as error:
+            return str(error)
+
+    assert outcome(row[None]) == outcome([row.tolist()])
+
+
+@pytest.mark.parametrize("stray", [257, 255, 1.5, np.inf])
+def test_a_value_that_does_not_fit_a_byte_is_refused(stray):
+    with pytest.raises(sj.DataError, match=f"subject 1 .*look 2 is {stray}"):
+        pg.blocks(np.array([[1, 2], [1, stray]]))
+
+
+def test_very_long_sequences():
+    data = [[1] * ones + [0] * 5000 + [2] for ones in (1, 4097, 4097, 8193)]
+    assert rows(pg.blocks(data)) == oracle.blocks(data)[0]
+
+
 @given(st.lists(st.tuples(st.integers(1, 4), st.booleans()), min_size=1, max_size=12))
 def test_reconstruction_matches_the_oracle(looks):
     sequence = [state * seen for state, seen in sorted(looks, key=lambda look: look[0])]
@@ -81,9 +108,10 @@ def test_simulated_sequences_follow_their_exact_law():
     assert stats.chisquare([counts[s] for s in law], [n * law[s] for s in law]).pvalue > 1e-3
 
 
-@pytest.mark.parametrize("censoring", [None, 40, stats.poisson(30, loc=1)])
-def test_simulated_blocks_have_the_right_means(censoring):
-    model, n = pg.TwoState(0.95, (0.5, 0.9), censoring), 100_000
+@pytest.mark.parametrize("censoring", [None, 40, stats.poisson(70, loc=1)])
+@pytest.mark.parametrize("q", [0.6, (0.5, 0.9)])
+def test_simulated_blocks_have_the_right_means(q, censoring):
+    model, n = pg.TwoState(0.95, q, censoring), 100_000
     found = pg.blocks(model.simulate(n, seed=2))
     assert abs(found.l1.mean() - model.l1.mean()) < 4 * model.l1.std() / n**0.5
     assert abs(found.l0.mean() - model.l0.mean()) < 4 * model.l0.std() / n**0.5
@@ -92,7 +120,7 @@ def test_simulated_blocks_have_the_right_means(censoring):
 
 def test_simulation_at_the_edges():
     assert pg.TwoState(0, 0).simulate(2).to_array().tolist() == [[1, 2], [1, 2]]
-    assert [s.tolist() for s in pg.TwoState(1, 0, [1, 3]).simulate(2)] == [[1], [1, 1, 1]]
+    assert [s.tolist() for s in pg.TwoState(1, 0, [1, 3]).simulate(2)[:2]] == [[1], [1, 1, 1]]
     with pytest.raises(sj.ModelError, match="limit"):
         pg.TwoState(1 - 1e-12, 0.5).simulate(100)
 

@@ -1,4 +1,6 @@
+import _thread
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -52,6 +54,15 @@ def test_a_discrete_chain_follows_powers_of_its_matrix(times):
     states = states_of(sj.DTMC(STEPS, step=0.1).sample(times, 30_000, seed=1))
     steps = round((times[2] - times[0]) / 0.1)
     assert_law(states[:, 2], np.linalg.matrix_power(STEPS, steps)[0])
+
+
+@pytest.mark.parametrize("size", [2, 4, 5, 12, 13])
+def test_every_step_follows_the_matrix(size):
+    matrix = np.random.default_rng(size).dirichlet(np.ones(size), size)
+    states = states_of(sj.DTMC(matrix).sample(8, 20_000, seed=1))
+    for step in range(7):
+        law = np.linalg.matrix_power(matrix, step)[0]
+        assert_law(states[:, step] * size + states[:, step + 1], (law[:, None] * matrix).ravel())
 
 
 @pytest.mark.parametrize("times", [[0, 2, 4], [0, 1, 4]])
@@ -131,6 +142,24 @@ def test_poisson_looks():
 def test_looks_stop_with_each_subjects_follow_up():
     panel = sj.CTMC(RATES).simulate(2, until=[0.3, 0.15], seed=1).observe(0.1 * np.arange(4))
     assert panel.offsets.tolist() == [0, 4, 6]
+
+
+@pytest.mark.parametrize("chain", [sj.CTMC(RATES), sj.DTMC(STEPS), ILLNESS])
+def test_a_path_is_the_same_whether_or_not_its_size_is_bounded(chain):
+    bounded = chain.simulate(3, until=40, seed=1)
+    endless = chain.simulate(
+        4, until=[40, 40, 40, np.inf], jumps=10**8 if chain is ILLNESS else 999, seed=1
+    )
+    assert_array_equal(bounded.times, endless.times[: endless.offsets[3]])
+    assert_array_equal(bounded.states, endless.states[: endless.offsets[3]])
+
+
+def test_ctrl_c_stops_one_long_path():
+    # Left alone, this ends in a refusal at the limit on jumps.
+    chain = sj.CTMC({0: {1: 1e9}, 1: {0: 1e9, 2: 1e-9}})
+    threading.Timer(0.05, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        chain.simulate(1, seed=1)
 
 
 def test_seeds_and_threads():

@@ -29,9 +29,11 @@ def test_the_figures_of_an_estimator_whose_law_is_known():
     "design", [{"times": 5}, {"until": 4, "rate": 2}, {"until": 4, "exact": True}]
 )
 def test_maximum_likelihood_converges_at_the_usual_rate(design):
-    found = sj.study(CHAIN, [100, 1600], replications=60, **design).set_index(["n", "parameter"])
+    found = sj.study(CHAIN, [200, 1800], replications=50, **design).set_index(["n", "parameter"])
     assert found["truth"].tolist() == [0.5, 0.5, 1, 1]
-    assert_allclose(found.loc[100, "rmse"] / found.loc[1600, "rmse"], 4, rtol=0.4)
+    assert_allclose(found.loc[200, "se"] / found.loc[1800, "se"], 3, rtol=0.1)
+    # From 50 replications an RMSE has a relative standard error of 0.1.
+    assert_allclose(found["rmse"], found["se"], rtol=0.35)
     assert found["coverage"].min() > 0.85
 
 
@@ -81,6 +83,7 @@ def test_an_executor_does_not_change_the_result(pool):
         (lambda: sj.study(TWO_STATE, 10, times=3), "would not be used"),
         (lambda: sj.study(TWO_STATE, 10, pg.miss_probability), "Give truth="),
         (lambda: sj.study(TWO_STATE, 10, np.size), "must return"),
+        (lambda: sj.study(CHAIN, 10, tims=3), "Did you mean 'times'"),
         (lambda: sj.study(TWO_STATE, []), "at least one size"),
     ],
 )

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sojourn import _core
 from sojourn._typing import Bools, Codes, Floats, Ints
-from sojourn.progressive.sequences import read_sequences
+from sojourn.progressive.sequences import read_bytes, read_sequences
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -133,11 +133,11 @@ def blocks(data: Any, *, lengths: ArrayLike | None = None) -> Blocks:
     """
     if isinstance(data, Blocks) and lengths is None:
         return data
-    sequences = read_sequences(data, lengths, 2)
+    sequences = read_bytes(data, lengths)
     entries, cells = _core.tabulate_blocks(sequences.looks.view(np.uint8), sequences.offsets)
     looks, l1, before_two, ones, twos, count = cells.T.copy()
     if count.sum() < len(entries):
-        raise sequences.refusal(int(entries.argmin()), 2)
+        raise read_sequences(data, lengths, 2).refusal(int(entries.argmin()), 2)
     if sequences.counts is not None:
         count = np.bincount(entries, sequences.counts)
     table = BlockTable(

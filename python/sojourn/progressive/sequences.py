@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -19,6 +19,7 @@ from sojourn.errors import DataError
 from sojourn.randomness import whole_number
 
 PADDING = -1
+_STRAY = 3
 _FORMS = "Give an array with a row for each subject, a list of sequences, or a Panel."
 
 
@@ -48,8 +49,14 @@ class Sequences:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, subject: int) -> NDArray[np.integer[Any]]:
+    @overload
+    def __getitem__(self, subject: int) -> NDArray[np.integer[Any]]: ...
+    @overload
+    def __getitem__(self, subject: slice) -> list[NDArray[np.integer[Any]]]: ...
+    def __getitem__(self, subject: int | slice) -> Any:
         place = range(len(self))[subject]
+        if isinstance(place, range):
+            return [self[one] for one in place]
         return self.looks[self.offsets[place] : self.offsets[place + 1]]
 
     def __iter__(self) -> Iterator[NDArray[np.integer[Any]]]:
@@ -125,6 +132,20 @@ def read_sequences(data: Any, lengths: ArrayLike | None, states: int) -> Sequenc
         subject = int(np.searchsorted(sequences.offsets, row, side="right")) - 1
         raise sequences.refusal(subject, states)
     return replace(sequences, looks=np.ascontiguousarray(looks, dtype))
+
+
+def read_bytes(data: Any, lengths: ArrayLike | None) -> Sequences:
+    """Two-state sequences for the core, which itself passes over padding and finds stray values."""
+    if lengths is None and isinstance(data, Sequences) and data.looks.dtype == np.int8:
+        return replace(data, looks=np.ascontiguousarray(data.looks))
+    is_matrix = type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "iuf"
+    if lengths is not None or not (is_matrix and data.size):
+        return read_sequences(data, lengths, 2)
+    with np.errstate(invalid="ignore"):
+        looks = np.ascontiguousarray(data, np.int8)
+    if data.dtype != np.int8 and (changed := looks != data).any():
+        looks[changed] = np.where(np.isnan(data[changed]), PADDING, _STRAY)
+    return Sequences(looks.ravel(), np.arange(0, data.size + 1, data.shape[1]))
 
 
 def _from_panel(panel: Panel) -> Sequences:

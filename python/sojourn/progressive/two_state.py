@@ -88,10 +88,7 @@ class TwoState:
         if self._censoring is None:
             offsets = _core.two_state_offsets(self.p, misses, n, stream)
         else:
-            lengths = self._censoring.draw(n, rng)
-            require_rows(lengths.max())
-            offsets = np.zeros(n + 1, np.int64)
-            np.cumsum(lengths, out=offsets[1:])
+            offsets = self._censoring.offsets(n, rng)
         require_rows(offsets[-1])
         looks = _core.two_state_looks(self.p, misses, offsets, self._censoring is not None, stream)
         return Sequences(looks.view(np.int8), offsets)

@@ -220,7 +220,12 @@ class Simulator:
             limit=limit,
             seed=core_seed(rng),
         )
-        return None if found is None else Jumps(*found)
+        if found is None:
+            return None
+        offsets, ticks, states = found
+        # A view would hold on to the spare rows, which matters only if they are many.
+        rows, copy = offsets[-1], True if len(ticks) > 2 * offsets[-1] else None
+        return Jumps(offsets, np.array(ticks[:rows], copy=copy), np.array(states[:rows], copy=copy))
 
     def jumps_over(self, looks: Panel, first: Codes, rng: np.random.Generator) -> Jumps:
         """Paths from each subject's first look to its last."""

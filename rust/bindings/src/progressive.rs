@@ -15,8 +15,7 @@ fn two_state_offsets(
     seed: u64,
 ) -> PyResult<Array<'_, i64>> {
     filled(py, subjects + 1, |offsets| {
-        TwoState { stay, miss, seed }.measure_uncensored(offsets);
-        Ok(())
+        TwoState { stay, miss, seed }.measure_uncensored(offsets)
     })
 }
 
@@ -43,27 +42,16 @@ fn tabulate_blocks<'py>(
     offsets: PyReadonlyArray1<i64>,
 ) -> PyResult<(Array<'py, i32>, Bound<'py, PyArray2<i64>>)> {
     let (looks, offsets) = (looks.as_slice()?, offsets.as_slice()?);
-    let mut table = blocks::Table::default();
+    let mut table = Vec::new();
     let rows = filled(py, offsets.len().saturating_sub(1), |rows| {
-        table = blocks::tabulate(rows, looks, Offsets::new(offsets, looks.len())?)?;
+        table = blocks::tabulate(rows, looks, Offsets::new(offsets, looks.len())?);
         Ok(())
     })?;
     let cells = table
-        .blocks
         .iter()
-        .zip(table.counts)
-        .flat_map(|(b, count)| {
-            let block = [
-                b.looks,
-                b.through_last_one,
-                b.before_first_two,
-                b.ones,
-                b.twos,
-            ];
-            block.map(i64::from).into_iter().chain([count])
-        });
+        .flat_map(|&(block, count)| block.lengths().map(i64::from).into_iter().chain([count]));
     let cells = cells.collect::<Vec<_>>().into_pyarray(py);
-    Ok((rows, cells.reshape([table.blocks.len(), 6])?))
+    Ok((rows, cells.reshape([table.len(), 6])?))
 }
 
 #[pyfunction]

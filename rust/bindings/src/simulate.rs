@@ -53,7 +53,7 @@ fn simulate_paths<'py>(
     let (first, starts, stretches) = (first.as_slice()?, starts.as_slice()?, stretches.as_slice()?);
     let (ends, regimes) = (ends.as_slice()?, regimes.as_slice()?);
     let dynamics = detached(py, || Dynamics::new(sizes, targets, states, discrete))?;
-    let (simulator, offsets) = detached(py, || {
+    let simulator = detached(py, || {
         let stretches = Offsets::new(stretches, ends.len())?;
         let schedule = Schedule {
             first,
@@ -63,19 +63,36 @@ fn simulate_paths<'py>(
             regimes,
             most_jumps,
         };
-        let simulator = Simulator::new(&dynamics, schedule, seed)?;
-        simulator.measure(limit).map(|offsets| (simulator, offsets))
+        Simulator::new(&dynamics, schedule, seed)
     })?;
-    let Some(offsets) = offsets else {
+    if let Some(room) = simulator.room(limit)
+        && let Some(paths) = written(py, room, |t, s| simulator.fill_unmeasured(t, s))?
+    {
+        return Ok(Some(paths));
+    }
+    let Some(offsets) = detached(py, || simulator.measure(limit))? else {
         return Ok(None);
     };
-    let entered = PyArray1::zeros(py, rows(&offsets), false);
+    written(py, rows(&offsets), |times, states| {
+        simulator.fill(Offsets::new(&offsets, times.len())?, times, states)?;
+        Ok(Some(offsets))
+    })
+}
+
+/// The paths whose times and states `write` puts into `room` rows, if it gives their offsets.
+fn written(
+    py: Python<'_>,
+    room: usize,
+    write: impl FnOnce(&mut [f64], &mut [i32]) -> sojourn_core::Result<Option<Vec<i64>>> + Send,
+) -> PyResult<Option<PathArrays<'_>>> {
+    let (entered, mut offsets) = (PyArray1::zeros(py, room, false), None);
     let mut borrowed = entered.readwrite();
     let states = borrowed.as_slice_mut()?;
-    let times = filled(py, states.len(), |times| {
-        simulator.fill(Offsets::new(&offsets, times.len())?, times, states)
+    let times = filled(py, room, |times| {
+        offsets = write(times, states)?;
+        Ok(())
     })?;
-    Ok(Some((offsets.into_pyarray(py), times, entered)))
+    Ok(offsets.map(|offsets| (offsets.into_pyarray(py), times, entered)))
 }
 
 #[pyfunction]
@@ -108,14 +125,7 @@ fn walk<'py>(
     let (first, offsets) = (first.as_slice()?, offsets.as_slice()?);
     filled(py, rows(offsets), |out| {
         let offsets = Offsets::new(offsets, out.len())?;
-        steps::walk(
-            out,
-            offsets,
-            first,
-            &Laws::new(matrices, states, states)?,
-            choices,
-            seed,
-        )
+        steps::walk(out, offsets, first, (matrices, states), choices, seed)
     })
 }
 

@@ -31,6 +31,12 @@ impl<'a> Offsets<'a> {
         self.span(subject..subject + 1)
     }
 
+    /// The number of rows of each of a run of subjects.
+    pub fn lengths(self, subjects: Range<usize>) -> impl ExactSizeIterator<Item = usize> + 'a {
+        let ends = &self.0[subjects.start..=subjects.end];
+        ends.windows(2).map(|w| (w[1] - w[0]) as usize)
+    }
+
     /// The rows of each subject in turn.
     pub fn iter(self) -> impl ExactSizeIterator<Item = Range<usize>> + 'a {
         self.0.windows(2).map(|w| w[0] as usize..w[1] as usize)

@@ -5,9 +5,6 @@ pub mod two_state;
 
 use crate::offsets::Offsets;
 
-/// Looks are read and written this many at a time, which covers most subjects at one go.
-const WINDOW: usize = 16;
-
 /// Fills in the missed looks that the order of the states forces: those between two sightings of
 /// one state, before a sighting of the first, or after one of the `last`.
 ///

@@ -79,6 +79,13 @@ impl Laws {
         Ok(Self { slots, rows, width })
     }
 
+    /// A draw from the one law, where there is only one.
+    #[inline]
+    pub(crate) fn draw(&self, word: u64) -> usize {
+        let (slots, rows, width) = (&self.slots, 1, self.slots.len());
+        Matrix { slots, rows, width }.draw(0, word)
+    }
+
     pub(super) fn matrices(&self) -> usize {
         self.slots.len() / (self.rows * self.width)
     }

@@ -1,9 +1,12 @@
 //! Whole paths by Gillespie's method: a holding time, then a jump.
 //!
 //! A discrete chain is the same with its holding times rounded up to whole steps, since that turns
-//! an exponential time into a geometric one. Paths are drawn twice from the same streams, first
-//! only to be measured, so that the result is allocated once and a huge one not at all.
+//! an exponential time into a geometric one. Unless there is a good bound on their size, paths are
+//! drawn twice from the same streams, first only to be measured, so that the result is allocated
+//! once and a huge one not at all.
 
+use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rand::Rng;
@@ -11,7 +14,13 @@ use rand_distr::{Distribution, Exp1};
 
 use super::{Laws, ROWS_TO_SPREAD, check_indices, parts, run_size, runs, stream};
 use crate::offsets::Offsets;
-use crate::{Error, Result, parallel};
+use crate::{Error, Result, interrupt, parallel};
+
+/// Room for this many rows may be set aside and not used. Until it is written it takes no memory.
+const SPARE_ROWS: f64 = 1e7;
+
+/// A long path checks for an interrupt after this many jumps.
+const JUMPS_BETWEEN_CHECKS: usize = 1 << 20;
 
 /// How a chain moves under each of its regimes, such as the patterns of its covariates.
 #[derive(Debug)]
@@ -20,6 +29,8 @@ pub struct Dynamics {
     discrete: bool,
     /// `[regime, state]`: the mean holding time before rounding, infinite where the state absorbs.
     holding: Vec<f64>,
+    /// `[regime]`: the lowest and the highest mean number of jumps in a unit of time.
+    pace: Vec<[f64; 2]>,
     jumps: Laws,
 }
 
@@ -31,8 +42,11 @@ impl Dynamics {
         check_indices(targets, states * width, states, "targets")?;
         let target = |state, slot| targets[state * width + slot] as u32;
         let jumps = Laws::with_outcomes(sizes, states, width, target)?;
-        let holding = sizes.chunks(width).map(|sizes| {
-            let exit: f64 = sizes.iter().sum();
+        let exits: Vec<f64> = sizes.chunks(width).map(|own| own.iter().sum()).collect();
+        let pace = (exits.chunks(states)).map(|exits| {
+            [f64::min, f64::max].map(|pick| exits.iter().copied().fold(exits[0], pick))
+        });
+        let holding = exits.iter().map(|&exit| {
             let rate = if discrete {
                 (-exit.min(1.0)).ln_1p()
             } else {
@@ -44,6 +58,7 @@ impl Dynamics {
             states,
             discrete,
             holding: holding.collect(),
+            pace: pace.collect(),
             jumps,
         })
     }
@@ -86,7 +101,12 @@ impl<'a> Simulator<'a> {
     }
 
     /// Calls `record(jump, time, state)` for at most `most` jumps, and returns how many it made.
-    fn follow(&self, subject: usize, most: usize, record: impl FnMut(usize, f64, usize)) -> usize {
+    fn follow(
+        &self,
+        subject: usize,
+        most: usize,
+        record: impl FnMut(usize, f64, usize),
+    ) -> Result<usize> {
         if self.dynamics.discrete {
             self.follow_in::<true>(subject, most, record)
         } else {
@@ -100,7 +120,7 @@ impl<'a> Simulator<'a> {
         subject: usize,
         most: usize,
         mut record: impl FnMut(usize, f64, usize),
-    ) -> usize {
+    ) -> Result<usize> {
         let Self {
             dynamics,
             schedule,
@@ -132,11 +152,14 @@ impl<'a> Simulator<'a> {
                 state = jumps.draw(state, stream.next_u64());
                 record(made, now, state);
                 made += 1;
+                if made % JUMPS_BETWEEN_CHECKS == 0 {
+                    interrupt::check()?;
+                }
             }
             // Holding times have no memory, so the one that overshot is drawn afresh from here.
             now = end;
         }
-        made
+        Ok(made)
     }
 
     /// Whether every path is sure to make the most jumps allowed.
@@ -152,8 +175,44 @@ impl<'a> Simulator<'a> {
                 .all(|own| ends[own].last() == Some(&f64::INFINITY))
     }
 
+    /// Numbers between which the rows of all paths lie, but for a chance of about 1e-15.
+    fn bounds(&self) -> [f64; 2] {
+        let (schedule, mut means) = (self.schedule, [0.0; 2]);
+        for (own, &start) in schedule.stretches.iter().zip(schedule.starts) {
+            let mut now = start;
+            for stretch in own {
+                let (end, regime) = (schedule.ends[stretch], schedule.regimes[stretch] as usize);
+                for (mean, pace) in means.iter_mut().zip(self.dynamics.pace[regime]) {
+                    // Taking the maximum also turns 0 · ∞ into 0.
+                    *mean += (pace * (end - now)).max(0.0);
+                }
+                now = end;
+            }
+        }
+        let ([low, high], subjects) = (means, schedule.first.len() as f64);
+        let most = schedule.most_jumps as f64;
+        let fewest = (low.sqrt() - 4.0).max(0.0).powi(2) - 16.0;
+        [
+            fewest.min(most),
+            (high.sqrt() + 5.0).powi(2).min(subjects * most),
+        ]
+        .map(|jumps| jumps + subjects)
+    }
+
+    /// Room for all rows, if it is quicker to set that aside than to measure the paths first.
+    pub fn room(&self, limit: usize) -> Option<usize> {
+        // Paths that are not measured are written by one thread, which is as quick as two.
+        let alone = parallel::threads().min(self.schedule.first.len()) <= 2;
+        let [low, high] = self.bounds();
+        let is_modest = high < (SPARE_ROWS + 2.0 * low).min(limit as f64);
+        (alone && is_modest && !self.never_stops_early()).then_some(high as usize + 1)
+    }
+
     /// The offsets of the paths, with a row for each start and jump, or `None` past `limit` rows.
     pub fn measure(&self, limit: usize) -> Result<Option<Vec<i64>>> {
+        if self.bounds()[0] > limit as f64 {
+            return Ok(None);
+        }
         let (subjects, most) = (
             self.schedule.first.len(),
             self.schedule.most_jumps.min(limit),
@@ -163,14 +222,15 @@ impl<'a> Simulator<'a> {
         if !self.never_stops_early() {
             let (used, size) = (AtomicUsize::new(0), run_size(subjects));
             let runs = runs(subjects, size).zip(offsets[1..].chunks_mut(size));
-            parallel::for_each(runs, subjects > 1000, |(run, lengths)| {
+            try_each(runs, subjects > 1000, |(run, lengths)| {
                 let (room, mut rows) = (limit.saturating_sub(used.load(Ordering::Relaxed)), 0);
                 for (subject, length) in run.zip(lengths) {
                     let most = most.min(room.saturating_sub(rows));
-                    *length = 1 + self.follow(subject, most, |_, _, _| ()) as i64;
+                    *length = 1 + self.follow(subject, most, |_, _, _| ())? as i64;
                     rows += *length as usize;
                 }
                 used.fetch_add(rows, Ordering::Relaxed);
+                Ok(())
             })?;
         }
         for subject in 0..subjects {
@@ -183,20 +243,77 @@ impl<'a> Simulator<'a> {
     pub fn fill(&self, offsets: Offsets, times: &mut [f64], states: &mut [i32]) -> Result<()> {
         let (spread, size) = (times.len() > ROWS_TO_SPREAD, run_size(offsets.subjects()));
         let runs = parts(times, offsets, size).zip(parts(states, offsets, size));
-        parallel::for_each(runs, spread, |((run, times), (_, states))| {
-            let mut start = 0;
-            for subject in run {
-                let end = start + offsets.rows(subject).len();
-                times[start] = self.schedule.starts[subject];
-                states[start] = self.schedule.first[subject];
-                let (times, states) = (&mut times[start + 1..end], &mut states[start + 1..end]);
-                self.follow(subject, times.len(), move |jump, time, state| {
-                    (times[jump], states[jump]) = (time, state as i32);
-                });
-                start = end;
-            }
+        try_each(runs, spread, |((run, times), (_, states))| {
+            let room = |subject| offsets.rows(subject).len() - 1;
+            self.write(run, times, states, room, |_| ())
         })
     }
+
+    /// Writes the paths one after another, and returns their offsets, or `None` if they overflow.
+    pub fn fill_unmeasured(
+        &self,
+        times: &mut [f64],
+        states: &mut [i32],
+    ) -> Result<Option<Vec<i64>>> {
+        let (subjects, most) = (self.schedule.first.len(), self.schedule.most_jumps);
+        let mut offsets = Vec::with_capacity(subjects + 1);
+        offsets.push(0);
+        self.write(
+            0..subjects,
+            times,
+            states,
+            |_| most,
+            |end| offsets.push(end as i64),
+        )?;
+        Ok((offsets.last() < Some(&(times.len() as i64))).then_some(offsets))
+    }
+
+    /// Writes paths of at most `most(subject)` jumps while there is room, and reports each end.
+    fn write(
+        &self,
+        subjects: Range<usize>,
+        times: &mut [f64],
+        states: &mut [i32],
+        most: impl Fn(usize) -> usize,
+        mut ended: impl FnMut(usize),
+    ) -> Result<()> {
+        let (mut start, mut checked) = (0, 0);
+        for subject in subjects {
+            let ([time, times @ ..], [state, states @ ..]) =
+                (&mut times[start..], &mut states[start..])
+            else {
+                break;
+            };
+            (*time, *state) = (self.schedule.starts[subject], self.schedule.first[subject]);
+            let most = most(subject).min(times.len());
+            start += 1 + self.follow(subject, most, move |jump, time, state| {
+                (times[jump], states[jump]) = (time, state as i32);
+            })?;
+            ended(start);
+            if start > checked + JUMPS_BETWEEN_CHECKS {
+                checked = start;
+                interrupt::check()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// [`parallel::for_each`] for work that may be interrupted part of the way through an item.
+fn try_each<I: ExactSizeIterator + Send>(
+    items: I,
+    spread: bool,
+    work: impl Fn(I::Item) -> Result<()> + Sync,
+) -> Result<()> {
+    let stopped = OnceLock::new();
+    parallel::for_each(items, spread, |item| {
+        if stopped.get().is_none()
+            && let Err(error) = work(item)
+        {
+            stopped.get_or_init(|| error);
+        }
+    })?;
+    stopped.into_inner().map_or(Ok(()), Err)
 }
 
 /// For each look, the row of its subject's path that holds then. Both rise in time.
