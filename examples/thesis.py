@@ -22,7 +22,7 @@ import sojourn as sj
 from sojourn import progressive as pg
 
 SIZES = [100, 1_000, 10_000, 100_000]
-REPLICATIONS = 8
+REPLICATIONS = 4
 MATRIX = [[0.7, 0.2, 0.1], [0, 0.6, 0.4], [0, 0, 1]]
 PAIRS = list(product([0.3, 0.7], repeat=2))
 ESTIMATORS: dict[str, dict[str, Any]] = {

@@ -21,7 +21,9 @@ def test_counts_match_a_plain_loop(states, sequences, weighted):
                 expected[start, end] += weights[subject] if weighted else 1
     codes = np.array([code for sequence in sequences for code in sequence], np.int32)
     offsets = np.cumsum([0, *map(len, sequences)])
-    np.testing.assert_array_equal(_core.count_transitions(codes, offsets, states, weights), expected)
+    np.testing.assert_array_equal(
+        _core.count_transitions(codes, offsets, states, weights), expected
+    )
 
 
 @pytest.mark.parametrize(("codes", "offsets"), [([0, 3], [0, 2]), ([0, -2], [0, 2]), ([0], [0, 2])])

@@ -209,6 +209,7 @@ def two_state_looks(
 def tabulate_blocks(looks: Bytes, offsets: Ints) -> tuple[Codes, Ints]:
     """Each subject's row, or -1 if it is impossible, in a table of the distinct blocks.
 
+    A sequence may end in bytes of -1, which are padding.
     The columns count: all looks, those through the last 1, those before the first 2, the ones,
     the twos, and the subjects.
     """

@@ -11,10 +11,10 @@ from sojourn._typing import Bools, Covariates, Floats
 from sojourn.censoring import Censoring
 from sojourn.data import derived
 from sojourn.data.design import Design
+from sojourn.data.grid import STEP_TOLERANCE
 from sojourn.data.panel import Panel, as_panel
 from sojourn.errors import ModelError, listed, unknown
 from sojourn.likelihood.likelihood import weighted_subjects
-from sojourn.markov.dynamics import STEP_TOLERANCE
 from sojourn.markov.elimination import reachable
 from sojourn.models.quantities.base import Initial
 from sojourn.randomness import Seed, generator, require_rows, whole_number

@@ -10,10 +10,10 @@ import numpy as np
 
 from sojourn import _core, limits
 from sojourn._typing import Codes, Floats, Ints
-from sojourn.data.grid import first_rows, last_rows
+from sojourn.data.grid import STEP_TOLERANCE, first_rows, last_rows
 from sojourn.data.panel import Panel
 from sojourn.errors import ModelError
-from sojourn.markov.dynamics import STEP_TOLERANCE, Dynamics
+from sojourn.markov.dynamics import Dynamics
 from sojourn.markov.elimination import stationary_law
 from sojourn.models.quantities.base import Initial
 from sojourn.randomness import core_seed, require_rows
