@@ -29,8 +29,8 @@ class Family(Emission):
     """A family of laws for one numeric outcome, with one member for each state.
 
     A new family needs `parameters`, `distribution` and `start`, and `supports` unless it can show
-    any number. Writing `log_density` and `score` too makes it several times faster. The density must
-    be smooth in the parameters.
+    any number. Writing `log_density` and `score` too makes it several times faster. The density
+    must be smooth in the parameters.
 
     Parameters
     ----------

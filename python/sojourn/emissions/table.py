@@ -114,12 +114,28 @@ class EmissionTable:
         outcomes = []
         for emission, placement in self.placements(names):
             columns = [panel.outcomes[names[k]] for k in placement.columns] if panel else []
-            if emission.covariates:
-                design = learn(emission.covariates, seen_anywhere(columns) if columns else None)
-                placement = replace(placement, design=design)
             seen = self._categories(columns[0]) if columns and emission.needs_categories else None
-            outcomes.append(emission.place(placement, seen))
+            outcome = emission.place(placement, seen)
+            if emission.covariates:
+                used = self._rows_used(outcome, panel, columns) if panel else None
+                placement = replace(placement, design=learn(emission.covariates, used))
+                outcome = emission.place(placement, seen)
+            outcomes.append(outcome)
         return replace(self, names=names, outcomes=tuple(outcomes))
+
+    def _rows_used(self, outcome: Outcome, panel: Panel, columns: list[Column]) -> Bools | None:
+        """Covariates are needed only where the outcome could have been shown: not at a death."""
+        used = seen_anywhere(columns)
+        for index, column in zip(outcome.placement.columns, columns, strict=True):
+            constants = [
+                emission.place(replace(outcome.placement, states=()), None)
+                for emission, _, place in self.cells
+                if isinstance(emission, Constant) and place in (None, index)
+            ]
+            shown = _rows_shown(panel, column, [outcome, *constants]) if constants else {}
+            if outcome in shown:
+                used = shown[outcome] if used is None else used & shown[outcome]
+        return used
 
     def placements(self, names: tuple[str, ...]) -> list[tuple[Emission, Placement]]:
         """Each emission with each place where it stands, in the order of `outcomes`."""

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from sojourn import logit
 from sojourn._typing import Floats
 from sojourn.data.grid import first_rows
 from sojourn.likelihood.rows import RowFacts
-from sojourn.markov.elimination import stationary_law
+from sojourn.markov.elimination import stationary_law, time_before_exit
 from sojourn.structure.initial import InitialLaw
 from sojourn.structure.moves import Moves
 
@@ -70,18 +72,47 @@ class EstimatedFirstRow(FirstRow):
         return np.append(in_baseline, in_effects), np.pad(counts, (0, in_effects.size))
 
 
+class _Balance(NamedTuple):
+    """For each pattern of covariates, a chain in its steady state."""
+
+    matrices: Floats
+    """[pattern, from, to]: each allowed move's rate or probability."""
+    laws: Floats
+    times: Floats
+    """[pattern, from, in]: the time spent before reaching the first pattern's commonest state."""
+
+
 class StationaryFirstRow(FirstRow):
     """The stationary law of the chain as it is at each subject's first row."""
 
     def __init__(self, moves: Moves, x: Floats) -> None:
         self.moves = moves
         self.patterns, self.pattern_of = np.unique(x, axis=0, return_inverse=True)
+        self._latest: tuple[bytes, _Balance] | None = None
 
-    def _matrices(self, chain: Floats) -> list[Floats]:
-        return [self.moves.matrix(sizes) for sizes in self.moves.sizes_at(chain, self.patterns)]
+    def _balance(self, chain: Floats) -> _Balance:
+        """Each gradient asks twice for the same values."""
+        latest, key = self._latest, chain.tobytes()
+        if latest is None or latest[0] != key:
+            with np.errstate(all="ignore"):
+                latest = self._latest = key, self._solve(chain)
+        return latest[1]
+
+    def _solve(self, chain: Floats) -> _Balance:
+        size = len(self.moves.states)
+        matrices, times = np.zeros((2, len(self.patterns), size, size))
+        matrices[:, *self.moves.ends] = self.moves.sizes_at(chain, self.patterns)
+        home = stationary_law(matrices[0]).argmax()
+        away = np.flatnonzero(np.arange(size) != home)
+        inside = slice(None), away[:, None], away
+        times[inside] = list(map(time_before_exit, matrices[inside], matrices[:, away, home]))
+        # The law is in proportion to the time in each state between two departures from home.
+        shares = np.einsum("pi,pij->pj", matrices[:, home], times)
+        shares[:, home] = 1.0
+        return _Balance(matrices, shares / shares.sum(axis=1, keepdims=True), times)
 
     def laws(self, chain: Floats, own: Floats) -> tuple[Floats, Floats | None]:
-        laws = np.array([stationary_law(matrix) for matrix in self._matrices(chain)])
+        laws = self._balance(chain).laws
         return laws[0], laws[self.pattern_of] if len(laws) > 1 else None
 
     def pull_back(
@@ -89,19 +120,18 @@ class StationaryFirstRow(FirstRow):
     ) -> tuple[Floats, Floats]:
         moves, size = self.moves, len(self.moves.pairs)
         (sources, targets), (pairs, columns) = moves.ends, moves.effect_ends
+        matrices, laws, times = self._balance(chain)
         totals = gradient[None]
         if gradient.ndim == 2:
-            totals = np.zeros((len(self.patterns), gradient.shape[1]))
+            totals = np.zeros(laws.shape)
             np.add.at(totals, self.pattern_of, gradient)
-        for matrix, x, total in zip(self._matrices(chain), self.patterns, totals, strict=True):
-            law = stationary_law(matrix)
-            # From π A = 0, g · dπ = π dA z, where A z = (π · g) - g.
-            generator = matrix - np.diag(matrix.sum(axis=1))
-            z = np.linalg.lstsq(generator, law @ total - total)[0]
-            staying = z if moves.step is None else matrix @ z
-            in_logs = law[sources] * matrix[moves.ends] * (z[targets] - staying[sources])
-            in_chain[:size] += in_logs / np.maximum(chain[:size], 1e-300)
-            in_chain[size:] += in_logs[pairs] * x[columns]
+        # From π A = 0, g · dπ = π dA z, where A z = (π · g) - g.
+        z = np.einsum("pij,pj->pi", times, totals - (laws * totals).sum(axis=1, keepdims=True))
+        staying = z if moves.step is None else np.einsum("pij,pj->pi", matrices, z)
+        flows = laws[:, sources] * matrices[:, sources, targets]
+        in_logs = flows * (z[:, targets] - staying[:, sources])
+        in_chain[:size] += in_logs.sum(axis=0) / np.maximum(chain[:size], 1e-300)
+        in_chain[size:] += (in_logs[:, pairs] * self.patterns[:, columns]).sum(axis=0)
         return own, own
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import date, timedelta
 from numbers import Real
 from typing import Any
 
@@ -186,7 +187,12 @@ def with_covariates(moves: Moves, covariates: Any, breaks: Any) -> Moves:
     for formula in formulas.values():
         if not isinstance(formula, str):
             raise ModelError(f"A formula is text such as '~ age', not {formula!r}.")
-    moments = [as_number(b, "A break") for b in ([] if breaks is None else np.ravel(breaks))]
+    given = as_list(breaks)
+    if any(isinstance(b, date | timedelta | np.datetime64 | np.timedelta64) for b in given):
+        raise ModelError(
+            "breaks= takes numbers. Count dates from the panel's time_origin, in its time_unit."
+        )
+    moments = [as_number(b, "A break") for b in given]
     if len(set(moments)) < len(moments) or np.isnan(moments).any():
         raise ModelError(f"breaks= must be different numbers, not {breaks!r}.")
     chosen = tuple((pair, str(formula)) for pair, formula in sorted(formulas.items()))

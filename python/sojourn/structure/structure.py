@@ -242,31 +242,27 @@ class Structure:
         """What was given, with NaN for the rest. Effects that were not given are 0."""
         values = np.array([0.0 if p.effect else p.value for p in self.parameters])
         stated = ~np.isnan([p.value for p in self.parameters])
-        values = self.balanced(values, stated)
-        for assignment in self.assignments:
-            assigned = np.zeros(len(values), dtype=bool)
+        values, turns = self.balanced(values, stated), np.zeros(len(values), dtype=np.int64)
+        for turn, assignment in enumerate(self.assignments, 1):
             for name, value in assignment.items():
-                places = (
-                    np.isin(self.leaders, self.leaders[self.matching(name)])
-                    if self.ties
-                    else self.matching(name)
-                )
-                values[places], assigned[places] = value, True
-            values = self.balanced(values, assigned, self._fixed_outright & stated)
-            stated |= assigned
+                places = self.matching(name)
+                values[places], turns[places] = value, turn
+            values = self.balanced(values, turns == turn, self._fixed_outright & stated)
+            stated |= turns == turn
         if self.ties:
-            values = self._tied(values)
+            values = self._tied(values, turns)
         for parameter, value in zip(self.parameters, values.tolist(), strict=True):
             require_in_range(parameter, value)
         values.flags.writeable = False
         return values
 
-    def _tied(self, values: Floats) -> Floats:
-        """Tied parameters take the value of a fixed one, or else the mean of those given."""
+    def _tied(self, values: Floats, turns: Ints) -> Floats:
+        """Tied parameters take the value given last: that of a fixed one, or else the mean."""
         tied = np.zeros(len(values), dtype=bool)
         for leader in np.flatnonzero(np.bincount(self.leaders) > 1):
             members = self.leaders == leader
             known = members & ~np.isnan(values)
+            known &= turns == turns[known].max(initial=0)
             decisive = known & self._fixed_outright
             if len(set(values[decisive])) > 1:
                 names = listed(self.parameters[k].name for k in np.flatnonzero(decisive))
