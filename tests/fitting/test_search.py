@@ -1,0 +1,120 @@
+"""The default search finds the best optimum, the same each time, and heeds given values."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sojourn as sj
+from fitting_cases import TWO_NORMALS, panel_of, signal, visits
+from optimum_cases import four_normal_states, random_problem
+
+EVEN = [[0.5, 0.5], [0.5, 0.5]]
+
+
+@pytest.mark.parametrize(
+    ("build", "seed"),
+    [(four_normal_states, seed) for seed in range(4)]
+    + [(random_problem, seed) for seed in (2, 3, 6, 11, 19, 20)],
+)
+def test_the_default_fit_is_as_good_as_em_from_the_truth(build, seed):
+    problem = build(seed)
+    fit = problem.blank.fit(problem.panel)
+    assert fit.converged
+    assert fit.loglik >= problem.target()
+    assert 1 <= fit.n_reached <= fit.n_starts
+
+
+def test_a_fit_repeats_and_sorts_its_states():
+    model, y = sj.HMM(sj.CTMC(3), sj.Normal()), -signal(200)
+    first = model.fit(y)
+    assert model.fit(y).model.values == first.model.values
+    assert first.params.estimate.filter(like="mean").is_monotonic_increasing
+    pd.testing.assert_frame_equal(
+        TWO_NORMALS.fit(y, seed=1).params.tail(4), TWO_NORMALS.fit(y).params.tail(4), rtol=1e-4
+    )
+
+
+def test_an_executor_gives_the_serial_result():
+    problem = four_normal_states(0)
+    with ThreadPoolExecutor(2) as pool:
+        shared = problem.blank.fit(problem.panel, executor=pool)
+    assert shared.model.values == problem.blank.fit(problem.panel).model.values
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_states_that_the_chain_tells_apart_are_tried_in_both_orders(sign):
+    rng = np.random.default_rng(0)
+    lives = [sign * 3 * (np.arange(20) > rng.integers(3, 17)) for _ in range(20)]
+    model = sj.HMM(sj.CTMC({"new": ["worn"]}, initial="new"), sj.Normal())
+    values = model.fit([life + rng.normal(size=20) for life in lives]).model.values
+    assert [values["mean[new]"], values["mean[worn]"]] == pytest.approx([0, 3 * sign], abs=0.3)
+
+
+def test_lung_function_is_not_fitted_upside_down(shared):
+    panel = sj.Panel(pd.read_csv(shared / "data" / "fev.csv"), "ptnum", "days", "fev", exact=[3])
+    chain = sj.CTMC({1: [2, 3], 2: [3]}, initial={1: 1})
+    fit = sj.HMM(chain, {1: sj.Normal(), 2: sj.Normal(), 3: sj.Constant(999)}).fit(panel)
+    given = sj.HMM(chain, {1: sj.Normal(100, 16), 2: sj.Normal(54, 18), 3: sj.Constant(999)})
+    assert fit.loglik == pytest.approx(given.fit(panel).loglik, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::sojourn.FitWarning")
+def test_given_values_are_the_start_and_keep_their_states():
+    model = sj.HMM(sj.DTMC([[0.8, 0.2], [0.3, 0.7]], initial=[0.4, 0.6]), sj.Normal([4, -1], 2))
+    assert model.fit(signal(), max_iter=0).model.values == pytest.approx(model.values)
+    for given in (model, sj.HMM(sj.DTMC(2), sj.Normal([4, -1]))):
+        values = given.fit(signal()).model.values
+        assert values["mean[0]"] > values["mean[1]"]
+    assert model.fit(signal()).n_starts == 1
+
+
+@pytest.mark.parametrize("rate", [1e-9, 1e4])
+def test_starting_rates_in_the_wrong_unit_do_no_harm(rate):
+    frame = visits(60)
+    chain, blank = sj.CTMC([[0, rate], [rate, 0]]), sj.CTMC(2)
+    assert chain.fit(panel_of(frame)).loglik == pytest.approx(blank.fit(panel_of(frame)).loglik)
+    ours, best = (sj.HMM(c, sj.Normal()).fit(panel_of(frame, "y")) for c in (chain, blank))
+    assert ours.loglik == pytest.approx(best.loglik)
+
+
+@pytest.mark.parametrize("means", [[1, 1], [100, 1]])
+def test_twin_or_stray_starting_means_do_no_harm(means):
+    fit = sj.HMM(sj.DTMC(EVEN), sj.Normal(means, 1)).fit(signal())
+    assert fit.loglik == pytest.approx(TWO_NORMALS.fit(signal()).loglik)
+    assert means[0] == 1 or fit.model.values["mean[0]"] > fit.model.values["mean[1]"]
+
+
+def test_a_chance_that_is_0_only_by_accident_is_not_structural():
+    assert sj.DTMC({1: {2: 0.5, 3: 0.5}, 2: [1, 3]}).fit([1, 1, 2, 1, 3]).converged
+    again = sj.DTMC(2).fit([0, 1, 1, 0, 1]).model.fit([0, 0, 1, 0])
+    assert again.model.values["prob[0->0]"] == 0.5
+
+
+def test_plain_em_takes_exactly_its_steps_however_it_is_started():
+    model = sj.HMM(sj.DTMC([[0.9, 0.1], [0.2, 0.8]], initial=EVEN[0]), sj.Normal([0, 1], 1))
+    stepped = model
+    for _ in range(15):
+        stepped = stepped.fit(signal(), "em", max_iter=1, tol=0).model
+    fit = model.fit(signal(), "em", n_starts=1, max_iter=15, tol=0)
+    assert fit.model.values == pytest.approx(stepped.values, rel=1e-12, abs=1e-100)
+    assert TWO_NORMALS.fit(signal(1_500), "em", max_iter=15, tol=0).n_iter == 15
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "newton"},
+        {"n_starts": 0},
+        {"max_iter": 2.5},
+        {"tol": -1},
+        {"tol": "small"},
+        {"seed": -1},
+        {"seed": "one"},
+        {"executor": 4},
+    ],
+)
+def test_bad_options_are_named(options):
+    with pytest.raises(sj.ModelError, match=next(iter(options))):
+        TWO_NORMALS.fit(signal(), **options)
