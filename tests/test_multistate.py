@@ -99,6 +99,23 @@ def test_every_quantity_honours_a_break(ageing, since):
     assert value == pytest.approx(2 * stay - 7 * ill)
 
 
+def test_a_stationary_start_follows_the_rates_in_force():
+    chain = sj.CTMC({0: {1: 1}, 1: {0: 1}}, breaks=[5], initial="stationary")
+    chain = chain.fix({"rate[0->1]:after[5]": np.log(3), "rate[1->0]:after[5]": 0})
+    np.testing.assert_allclose(chain.occupancy(1), [0.5, 0.5])
+    np.testing.assert_allclose(chain.occupancy(1, since=6), [0.25, 0.75])
+    with pytest.raises(sj.ModelError, match="since must be a number"):
+        chain.occupancy(1, since=None)
+
+
+def test_covariates_may_be_a_row_of_a_table():
+    chain = sj.CTMC({0: {1: 1}}, covariates="~ x").with_values({"rate[0->1]:x": np.log(2)})
+    table = pd.DataFrame({"x": [1.0, 2.0]})
+    assert chain.mean_sojourn(covariates=table.iloc[1])[0] == pytest.approx(0.25)
+    with pytest.raises(sj.ModelError, match="as a dict"):
+        chain.mean_sojourn(covariates=table)
+
+
 def test_a_discrete_chain_counts_in_steps():
     chain = sj.DTMC([[0.8, 0.2], [0, 1]], states=["alive", "dead"], step=0.5, initial={"alive": 1})
     assert chain.mean_sojourn()[0] == pytest.approx(2.5)

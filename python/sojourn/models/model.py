@@ -26,7 +26,13 @@ from sojourn.markov.elimination import stationary_law
 from sojourn.markov.labels import StateSet
 from sojourn.models.online import Monitoring
 from sojourn.models.partitioned import by_partition, objective
-from sojourn.models.prediction import Outlook, RemainingLife, cases_of, situations_of
+from sojourn.models.prediction import (
+    Outlook,
+    RemainingLife,
+    cases_of,
+    covariate_values,
+    situations_of,
+)
 from sojourn.models.quantities import Quantities
 from sojourn.models.quantities.base import Initial, Signal
 from sojourn.models.simulation import Simulation
@@ -328,7 +334,7 @@ class Model(Quantities, Simulation, SubjectScores, Monitoring):
         model = self.at(*self.resolved(weighted_subjects(panel)))
         rows, index = cases_of(panel, last)
         names = list(dict.fromkeys(name for design in moves.designs for name in design.variables))
-        situations = situations_of(panel, rows, names, moves.breaks, covariates or {})
+        situations = situations_of(panel, rows, names, moves.breaks, covariate_values(covariates))
         groups = [(cases, model._dynamics(given, since)) for cases, given, since in situations]
         return Outlook(moves.states, laws[rows], groups, index)
 
@@ -345,13 +351,14 @@ class Model(Quantities, Simulation, SubjectScores, Monitoring):
         return likelihood, result
 
     def _predicting(self, covariates: Covariates | None) -> tuple[Structure, Floats]:
+        covariates = covariate_values(covariates)
         if self._structure.needs_data and not covariates and self._structure.formulas:
             raise ModelError(
                 f"Give covariates= for {listed(map(repr, self._structure.formulas))}, as a dict."
             )
         structure, values = self.resolved(covariates=covariates)
         known = dict.fromkeys(name for design in structure.designs for name in design.variables)
-        for name in (covariates or {}).keys() - known:
+        for name in covariates.keys() - known:
             if not known:
                 raise ModelError(f"The model has no covariates, but {name!r} was given.")
             raise ModelError(unknown("covariate", name, known))
@@ -362,6 +369,8 @@ class Model(Quantities, Simulation, SubjectScores, Monitoring):
         moves, own = structure.moves, structure.slices[MOVES]
         structure.require_values(values, own)
         since, engine = as_number(since, "since"), moves.to_engine(values[own])
+        if math.isnan(since):
+            raise ModelError("since must be a number, the reading of the time column now.")
         given = _required(moves.designs, covariates)
         later = [moment for moment in moves.breaks if moment > since]
         sizes = [moves.sizes_at(engine, moves.row(given, time)) for time in (since, *later)]
@@ -370,11 +379,11 @@ class Model(Quantities, Simulation, SubjectScores, Monitoring):
         matrices = tuple(map(moves.matrix, sizes))
         return Dynamics(moves.states, matrices, tuple(b - since for b in later), moves.step)
 
-    def _start(self, initial: Initial, covariates: Covariates | None) -> Floats:
+    def _start(self, initial: Initial, covariates: Covariates | None, since: float) -> Floats:
         structure, values = self._predicting(covariates)
         law = structure.initial
         if is_stationary(initial, self.states) or (initial is None and law.stationary):
-            return stationary_law(self._dynamics(covariates, 0.0).matrices[0])
+            return stationary_law(self._dynamics(covariates, since).matrices[0])
         if initial is not None:
             return read_law(initial, self.states)
         own = values[structure.slices[INITIAL]]

@@ -133,6 +133,15 @@ class RemainingLife:
         return self.outlook.gather(quantiles)
 
 
+def covariate_values(given: Covariates | None) -> Covariates:
+    """`covariates=` as a dict. A row of a pandas table serves too."""
+    if given is None:
+        return {}
+    if not hasattr(given, "keys") or hasattr(given, "columns"):
+        raise ModelError("Give covariates= as a dict with one value each, such as {'sex': 1}.")
+    return dict(given)
+
+
 def cases_of(panel: Panel, last: bool) -> tuple[Ints, pd.Index | None]:
     """The rows to predict from, in the order of the results, and their labels for a table."""
     if not panel.from_table:

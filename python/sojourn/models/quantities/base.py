@@ -45,7 +45,7 @@ class QuantityBase(ABC):
         """The law of motion from the clock time `since`."""
 
     @abstractmethod
-    def _start(self, initial: Initial, covariates: Covariates | None) -> Floats:
+    def _start(self, initial: Initial, covariates: Covariates | None, since: float) -> Floats:
         """The law of the state now."""
 
     @abstractmethod
@@ -53,10 +53,10 @@ class QuantityBase(ABC):
         """The law of the outcome in each state; None where nothing is emitted."""
 
     def _long_run(
-        self, dynamics: Dynamics, initial: Initial, covariates: Covariates | None
+        self, dynamics: Dynamics, initial: Initial, covariates: Covariates | None, since: float
     ) -> Floats:
         """The long-run law. A start that was given is checked, even if it does not matter."""
-        start = partial(self._start, initial, covariates)
+        start = partial(self._start, initial, covariates, since)
         return dynamics.long_run(start) if initial is None else dynamics.propagate(start(), np.inf)
 
     def _signal_kind(self, signal: Signal | None) -> Signal:

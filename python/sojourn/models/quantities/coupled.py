@@ -133,7 +133,7 @@ class CoupledQuantities(QuantityBase):
         >>> sj.HMM(sj.CTMC({1: {2: 1}, 2: {1: 4}}), alarm).coupled_stationary()
         array([0.72, 0.08, 0.04, 0.16])
         """
-        law = self._long_run(self._dynamics(covariates, since), initial, covariates)
+        law = self._long_run(self._dynamics(covariates, since), initial, covariates, since)
         if within is not None:
             return law * self._chance_of(within, covariates, silent=0.0)
         return (law[:, None] * self._emission_matrix(covariates)[1]).ravel()

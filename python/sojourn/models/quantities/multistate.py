@@ -97,7 +97,7 @@ class MultistateQuantities(QuantityBase):
         >>> sj.CTMC({"up": {"down": 1}, "down": {"up": 4}}).stationary()
         array([0.8, 0.2])
         """
-        return self._long_run(self._dynamics(covariates, since), initial, covariates)
+        return self._long_run(self._dynamics(covariates, since), initial, covariates, since)
 
     def occupancy(
         self,
@@ -115,7 +115,8 @@ class MultistateQuantities(QuantityBase):
         array([[1.   , 0.   ],
                [0.368, 0.632]])
         """
-        return self._dynamics(covariates, since).propagate(self._start(initial, covariates), t)
+        start = self._start(initial, covariates, since)
+        return self._dynamics(covariates, since).propagate(start, t)
 
     def mean_sojourn(self, *, covariates: Covariates | None = None, since: float = 0.0) -> Floats:
         """The expected time from now until each state is left; infinite if it absorbs.
@@ -168,7 +169,7 @@ class MultistateQuantities(QuantityBase):
         >>> sj.CTMC({"new": {"worn": 0.5}, "worn": {"failed": 2}}).time_in_state(initial="new")
         array([2. , 0.5, inf])
         """
-        start = self._start(initial, covariates)
+        start = self._start(initial, covariates, since)
         return self._dynamics(covariates, since).time_spent(start, t, discount)
 
     def visits(
@@ -189,7 +190,7 @@ class MultistateQuantities(QuantityBase):
         """
         dynamics = self._dynamics(covariates, since)
         entries = dynamics.discounted_rates(discount)
-        return dynamics.accumulate(self._start(initial, covariates), t, entries, discount)
+        return dynamics.accumulate(self._start(initial, covariates, since), t, entries, discount)
 
     def present_value(
         self,
@@ -225,7 +226,7 @@ class MultistateQuantities(QuantityBase):
         dynamics = self._dynamics(covariates, since)
         moves = dynamics.discounted_rates(discount)
         rewards = [(flows + np.vecdot(rates, lumps))[:, None] for rates in moves]
-        start = self._start(initial, covariates)
+        start = self._start(initial, covariates, since)
         return dynamics.accumulate(start, t, rewards, discount).squeeze(axis=-1)[()]
 
     def passage_probability(

@@ -192,12 +192,13 @@ class ReliabilityQuantities(QuantityBase):
         if up is None and safe is None:
             raise ModelError("Say which states work, with up=[...].")
         working = members(self.states, self.states if up is None else up, "up")
-        dynamics = self._dynamics(covariates, conditions.get("since", 0.0))
+        since = conditions.get("since", 0.0)
+        dynamics = self._dynamics(covariates, since)
         if settled:
-            start = self._long_run(dynamics, initial, covariates)
+            start = self._long_run(dynamics, initial, covariates, since)
             dynamics = dynamics.after(max(dynamics.breaks, default=0.0))
         else:
-            start = self._start(initial, covariates)
+            start = self._start(initial, covariates, since)
 
         asked = conditions.get("signal")
         signal = None if safe is None and asked is None else self._signal_kind(asked)
