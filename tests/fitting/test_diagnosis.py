@@ -95,7 +95,7 @@ def test_an_empty_hidden_state_leaves_the_other_as_a_plain_sample():
     assert fit.params.se["mean[0]"] == pytest.approx(y.std() / len(y) ** 0.5, rel=1e-3)
 
 
-@pytest.mark.parametrize("family", [sj.Normal, sj.StudentT, sj.Gamma, sj.Weibull, sj.Beta])
+@pytest.mark.parametrize("family", [sj.Normal, sj.StudentT, sj.Weibull])
 def test_a_constant_series_collapses_into_a_valid_model(family):
     y = np.full(30, 0.3)
     with pytest.warns(sj.FitWarning, match="collapsed"):

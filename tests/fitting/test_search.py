@@ -70,6 +70,13 @@ def test_given_values_are_the_start_and_keep_their_states():
     assert model.fit(signal()).n_starts == 1
 
 
+def test_a_fitted_model_goes_on_from_its_estimates():
+    fit = TWO_NORMALS.fit(signal())
+    again = fit.model.fit(signal())
+    assert (again.n_starts, again.loglik) == (1, pytest.approx(fit.loglik))
+    assert again.n_iter < fit.n_iter
+
+
 @pytest.mark.parametrize("rate", [1e-9, 1e4])
 def test_starting_rates_in_the_wrong_unit_do_no_harm(rate):
     frame = visits(60)

@@ -26,11 +26,14 @@ class Options:
     def __post_init__(self) -> None:
         if self.method not in ("auto", "em", "bfgs"):
             raise ModelError(unknown("method", self.method, ["auto", "em", "bfgs"]))
-        for name, count, least in (("n_starts", self.n_starts, 1), ("max_iter", self.max_iter, 0)):
+        for name, least in (("n_starts", 1), ("max_iter", 0), ("seed", 0)):
+            count = getattr(self, name)
             if count is not None and not (isinstance(count, int | np.integer) and count >= least):
                 raise ModelError(f"{name} must be a whole number from {least}, not {count!r}.")
-        if not 0 <= self.tol < np.inf:
-            raise ModelError(f"tol must be a gain in log-likelihood of 0 or more, not {self.tol}.")
+        if not (isinstance(self.tol, int | float | np.number) and 0 <= self.tol < np.inf):
+            raise ModelError(f"tol must be a gain in log-likelihood from 0, not {self.tol!r}.")
+        if self.executor is not None and not hasattr(self.executor, "submit"):
+            raise ModelError(f"executor must be a concurrent.futures one, not {self.executor!r}.")
 
     @property
     def is_plain_em(self) -> bool:

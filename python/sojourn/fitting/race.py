@@ -29,7 +29,9 @@ FINALISTS = 3
 _SMALL = 4_000
 """Rows times states below which every start can run to its end."""
 _AGREEMENT = 4
-"""Starts that must agree on the best optimum after one round, for the rest to be spared."""
+"""The fewest of the first half of the starts that must agree, for the rest to be spared."""
+_CLOSE = 5.0
+"""Runs that are within this after one round may be on their way to one optimum."""
 _REARRANGEMENTS = 4
 _SEARCH_ROWS = 50_000
 _COSTLY_GAPS = 100_000
@@ -44,8 +46,10 @@ def race(
     runs = [Run(start) for start in islice(starts, count // 2 if is_sparing else count)]
     if is_sparing:
         runs = _round(likelihood, runs, options, ROUNDS[0])
-        level = sum(abs(runs[0].height - run.height) < 10 * SAME_OPTIMUM for run in runs)
-        if level < max(_AGREEMENT, len(runs) * 2 / 3):
+        most = max(_AGREEMENT, len(runs) * 2 // 3)
+        if runs[0].height - runs[most - 1].height < _CLOSE:
+            runs[:most] = _round(likelihood, runs[:most], options, ROUNDS[1])
+        if not same(runs[0], runs[most - 1]):
             runs += [Run(start) for start in starts]
     tried, runs = len(runs), _rounds(likelihood, runs, options)
     if states_are_exchangeable(likelihood) and len(likelihood.structure.moves.states) > 2:

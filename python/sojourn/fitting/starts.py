@@ -16,7 +16,7 @@ from sojourn.fitting import clusters
 from sojourn.likelihood.likelihood import Likelihood
 from sojourn.structure.structure import INITIAL, MOVES, Structure
 
-_SAMPLE_ROWS = 2_000
+_SAMPLE_ROWS = 1_000
 _SAMPLE_ROWS_SEEN_DIRECTLY = 50_000
 _RUN = 20
 """Rows are sampled in runs, so that the sample shows transitions."""

@@ -227,7 +227,8 @@ class Model(Quantities, Simulation, SubjectScores, Monitoring):
         given = {"max_iter": max_iter, "tol": tol, "penalty": read_strength(penalty)}
         chosen: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         options = Options(method, n_starts, seed=seed, executor=executor, **chosen)
-        likelihood = objective(self, data)[0]
+        start = self if self._vector is None else self.at(self._assigning({}), None)
+        likelihood = objective(start, data)[0]
         sandwich = Fit.wants_sandwich(covariance, likelihood.record)
         return Fit(Computed(self, likelihood, maximise(likelihood, options), options, sandwich))
 
