@@ -105,7 +105,7 @@ class StationaryFirstRow(FirstRow):
         home = stationary_law(matrices[0]).argmax()
         away = np.flatnonzero(np.arange(size) != home)
         inside = slice(None), away[:, None], away
-        times[inside] = list(map(time_before_exit, matrices[inside], matrices[:, away, home]))
+        times[inside] = time_before_exit(matrices[inside], matrices[:, away, home])
         # The law is in proportion to the time in each state between two departures from home.
         shares = np.einsum("pi,pij->pj", matrices[:, home], times)
         shares[:, home] = 1.0

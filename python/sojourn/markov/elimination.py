@@ -54,16 +54,18 @@ def time_before_exit(matrix: Floats, exits: Floats) -> Floats:
 
     State i exits at the rate `exits[i]`, and every state must lead to an exit. This is the
     inverse of -A, where A has the given off-diagonal entries and its rows sum to `-exits`.
+    Leading axes stack several chains.
     """
-    size = len(matrix)
-    work = np.hstack([matrix, exits[:, None], np.eye(size)])
+    size = matrix.shape[-1]
+    units = np.broadcast_to(np.eye(size), matrix.shape)
+    work = np.concatenate([matrix, exits[..., None], units], axis=-1)
     for k in range(size):
         # The pivot is the total rate out of k, summed afresh rather than updated by subtraction.
-        work[k, k + 1 :] /= work[k, k + 1 : size + 1].sum()
-        work[k + 1 :, k + 1 :] += work[k + 1 :, k, None] * work[k, k + 1 :]
-    times = work[:, size + 1 :]
+        work[..., k, k + 1 :] /= work[..., k, k + 1 : size + 1].sum(axis=-1, keepdims=True)
+        work[..., k + 1 :, k + 1 :] += work[..., k + 1 :, k, None] * work[..., k, None, k + 1 :]
+    times = work[..., size + 1 :]
     for k in reversed(range(size)):
-        times[k] += work[k, k + 1 : size] @ times[k + 1 :]
+        times[..., k, None, :] += work[..., k, None, k + 1 : size] @ times[..., k + 1 :, :]
     return times
 
 
