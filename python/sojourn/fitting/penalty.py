@@ -53,7 +53,7 @@ class _Sum:
         term = self._term(values)
         if not math.isfinite(term.loglik):
             return own._replace(loglik=-math.inf)
-        return Score(*(a + b for a, b in zip(own, term, strict=True)))  # type: ignore[arg-type,operator]
+        return Score(*(a + b for a, b in zip(own, term, strict=True)))  # type: ignore[operator]
 
 
 def with_term(likelihood: Objective, term: Callable[[Floats], Score]) -> Objective:

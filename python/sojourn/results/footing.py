@@ -44,7 +44,8 @@ class FirstStates(NamedTuple):
     def held_out(self, part: Ints, imagined: float) -> Floats:
         """Each subject's log-chance of its first state, from all but `part` of the subjects."""
         totals = self.totals(self.counts - part) + imagined * (self.totals(self.counts) > 0)
-        return np.log(np.append(totals / totals.sum(), 1.0)[self.states])
+        chances: Floats = np.append(totals / totals.sum(), 1.0)
+        return np.log(chances[self.states])
 
 
 class Footing(NamedTuple):

@@ -127,7 +127,11 @@ class _Search:
         with np.errstate(all="ignore"):
             return (float(self.link.forward(self.sign * value)) - self.origin) / self.unit
 
+    def is_far(self, position: float) -> bool:
+        return self.end.scale != "linear" and position * abs(self.unit) > _FAR
+
     def value(self, position: float) -> float:
+        position = math.inf if self.is_far(position) else position
         with np.errstate(over="ignore"):
             return self.sign * float(
                 self.link.inverse(np.array(self.origin + self.unit * position))
@@ -214,7 +218,7 @@ class _Search:
 
     def _end_of_range(self, before: _Point, point: _Point) -> float | None:
         """The limit, if the profile will never fall far enough."""
-        far = self.end.scale != "linear" and abs(self.unit * point.position) > _FAR
+        far = self.is_far(point.position)
         doubled = point.target >= 2 * before.target > 8
         if not (far or (doubled and point.drop - before.drop < _LEVELLED)):
             return None
