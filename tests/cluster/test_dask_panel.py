@@ -88,7 +88,7 @@ CASES = {
     "weights and the sandwich": (sj.CTMC(ILLNESS), {"weight": "w"}, {}),
     "counts": (sj.CTMC(ILLNESS), {"count": "w"}, {"covariance": "sandwich"}),
     "dates and a break": (sj.CTMC(ILLNESS, breaks=[30]), {"time": "day"}, {}),
-    "counted steps": (sj.DTMC(3), {"time": "step"}, {}),
+    "counted steps": (sj.DTMC(ILLNESS), {"time": "step"}, {}),
     "a search": (sj.HMM(sj.CTMC(2), sj.Normal()), {"outcome": "y"}, {}),
     "evidence in few partitions": (
         sj.HMM(sj.CTMC(ILLNESS, initial={1: 1}), sj.Normal([0, 3, 6], 1)),
@@ -96,7 +96,7 @@ CASES = {
         {},
     ),
     "EM": (
-        sj.HMM(sj.DTMC(ILLNESS, initial={1: 1}), sj.Normal([0, 3, 6], 1)),
+        sj.HMM(sj.DTMC(ILLNESS, initial={1: 1}), sj.Normal([0, 3, 6], 1)).fix("sd"),
         {"outcome": "y", "time": "step", "weight": "w"},
         {"method": "em"},
     ),

@@ -211,12 +211,14 @@ def test_any_outliers_after_any_history(values, split):
 
 
 def test_a_long_history_is_taken_in_one_call_and_is_not_kept():
-    model, y = left_to_right(), np.repeat([0.0, 6.0, 0.0], [30_000, 300, 310])
+    model, y = left_to_right(), np.repeat([0.0, 6.0, 0.0], [30_000, 300, 910])
     live, short = model.online(), model.online()
     live.extend({"y": y[:-20]})
     short.extend({"y": y[:3]})
     assert len(pickle.dumps(live)) == len(pickle.dumps(short))
-    assert_equal([live.update(value) for value in y[-20:]], model.filter(y)[-20:])
+    expected = model.filter(y)[-20:]
+    assert expected[0, 0] < 0.5 < expected[-1, 0]
+    assert_equal([live.update(value) for value in y[-20:]], expected)
 
 
 def test_a_pickled_filter_goes_on_alike():
