@@ -100,8 +100,14 @@ def test_impossible_moves_are_left_out(fit, ax):
 def test_estimates_share_their_rows_by_name(ax):
     for name, order in (("one", ["a", "b"]), ("two", ["b", "a"])):
         sj.Estimate.from_se([1, 2], [0.1, 0.1], axes={"state": order}).plot(ax, label=name)
-    points = [bars.lines[0].get_xydata().round().tolist() for bars in ax.containers]
+    points = [line.get_xydata().round().tolist() for line in ax.lines]
     assert points == [[[1, 0], [2, 1]], [[1, 1], [2, 0]]]
+
+
+def test_a_bar_may_miss_its_point_or_have_no_end(ax):
+    sj.Estimate([1, 2], [1, 1], [1.5, 1], [3, np.inf]).plot(ax)
+    assert [bar[:, 0].tolist() for bar in ax.collections[0].get_segments()] == [[1.5, 3], [1, 2]]
+    assert [(arrow.xyann, arrow.xy) for arrow in ax.texts] == [((2, 1), (1, 1))]
 
 
 def test_a_ratio_without_an_interval_does_not_stretch_the_axis(ax):

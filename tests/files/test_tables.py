@@ -106,10 +106,10 @@ def test_labels_that_differ_only_in_case_are_pointed_out(read):
 
 @pytest.mark.parametrize("slip", ["Mild", "mild.", "#REF!", "\x1b[1mmild"])
 def test_a_slip_in_a_needed_column_is_refused(slip, read):
-    content = f"id,state\n1,mild\n2,{slip}\n"
-    with pytest.raises(sj.DataError, match=r"\(row 3\).*text=\['state'\]"):
+    content = f"id,state\n1,{slip}\n2,mild\n3,mild\n"
+    with pytest.raises(sj.DataError, match=r"\(row 2\)\. Correct it"):
         read(content, expect=["state"])
-    assert read(content, text=["state"])["state"].tolist() == ["mild", slip]
+    assert read(content, text=["state"])["state"].tolist() == [slip, "mild", "mild"]
 
 
 def test_blanks_apply_to_parquet(tmp_path):

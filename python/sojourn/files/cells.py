@@ -85,9 +85,7 @@ class Cells:
             except DataError:
                 pass  # They stay text. If they are used as times, the panel says what is wrong.
         if slip := self._debris() or self._lookalike():
-            message = (
-                f"Column {self.name!r} {slip}. Correct it, or pass text=[{self.name!r}] to keep it."
-            )
+            message = f"Column {self.name!r} has {slip}."
             if is_needed:
                 raise DataError(message)
             warnings.warn(message, stacklevel=4)
@@ -130,15 +128,21 @@ class Cells:
         return listed((f"row {row}" for row in self._rows[rows]), 5)
 
     def _debris(self) -> str | None:
-        for code in np.flatnonzero(self._spellings.str.contains(_DEBRIS) & ~self._blank)[:1]:
-            return f"has {self._quote(int(code))}"
-        return None
+        codes = np.flatnonzero(self._spellings.str.contains(_DEBRIS) & ~self._blank).tolist()
+        return f"{self._quote(codes[0])}. Correct it, or leave it blank" if codes else None
 
     def _lookalike(self) -> str | None:
+        """A label that differs from a more common one only in case, spacing or a full stop."""
+        if len(self._spellings) > _FEW_LABELS:
+            return None
         seen: dict[str, str] = {}
-        for code, label in enumerate(self._labels if len(self._labels) <= _FEW_LABELS else ()):
+        for code in np.argsort(-np.bincount(self._codes), kind="stable").tolist():
+            label = self._labels[code]
             if label and (other := seen.setdefault(name_key(label).rstrip("."), label)) != label:
-                return f"has both {other!r} and {self._quote(code)}, which would be two labels"
+                return (
+                    f"both {other!r} and {self._quote(code)}. Correct it or, if they are two "
+                    f"labels, pass text=[{self.name!r}]"
+                )
         return None
 
     def _quote(self, code: int) -> str:

@@ -24,7 +24,9 @@ MOST_SERIES = 100
 
 _CATEGORIES = ("from", "to", "state", "subject", "row", "parameter")
 _MEANINGS = {"transition_matrix": "transition probability", "generator": "rate"}
+_POINTS = "estimate"
 _SHORT_AXIS = 20
+"""An axis without a name is drawn as points if it is shorter than this."""
 _DASHES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
 
 
@@ -152,25 +154,31 @@ def _curves(
 def _points(
     ax: Axes, series: Sequence[_Series], names: Sequence[str], label: str | None, is_ratio: bool
 ) -> None:
-    value, lower, upper = np.transpose([numbers for _, numbers in series])
-    # A ratio on the boundary, such as 1e-9, would squeeze all the others into a corner.
-    shown = np.isfinite(value) & (np.isfinite(lower) | (not is_ratio))
     # Rows are categories, so that a second estimate on the same axes finds its rows by name.
-    rows = [literal(_joined(names, key)) or literal(label or " ") for key, _ in series]
+    rows = [literal(_joined(names, key) or label or " ") for key, _ in series]
     axis: Any = ax.yaxis
     axis.update_units(rows)
-    earlier = len(ax.containers) if names else 0
+    earlier = sum(line.get_gid() == _POINTS for line in ax.lines) if names else 0
     y = axis.convert_units(rows) + 0.18 * earlier
-    reach = np.abs([value[shown] - lower[shown], upper[shown] - value[shown]])
+
+    numbers = np.transpose([numbers for _, numbers in series])
+    drawable = np.isfinite(numbers) & ((numbers > 0) | (not is_ratio))
+    # A ratio on the boundary, such as 1e-9, would squeeze all the others into a corner.
+    shown = drawable[0] & ~(is_ratio & np.isnan(numbers[1]))
+    value, lower, upper = np.where(drawable, numbers, numbers[0])[:, shown]
     text = literal(label) if label and names else None
-    bars = ax.errorbar(value[shown], y[shown], xerr=reach, fmt="o", markersize=5, label=text)
-    style: dict[str, Any] = {
-        "transform": ax.get_yaxis_transform(),
-        "color": bars.lines[0].get_color(),
-    }
-    for size, place in zip(value[~shown], y[~shown], strict=True):
+    (points,) = ax.plot(value, y[shown], "o", markersize=5, label=text, gid=_POINTS)
+    colour, across = points.get_color(), ax.get_yaxis_transform()
+    ax.hlines(y[shown], lower, upper, color=colour)
+    arrow = {"arrowstyle": "->", "color": colour, "linewidth": 1.5}
+    for side, row in np.argwhere(shown & ~(drawable | np.isnan(numbers))[1:]):  # Open ends.
+        start = numbers[0, row], y[row]
+        ax.annotate("", (side, y[row]), start, across, "data", arrow, annotation_clip=False)
+    for size, place in zip(numbers[0, ~shown], y[~shown], strict=True):
         words = {"nan": "unknown", "inf": "infinite"}.get(str(size), f"{size:.2g}, no interval")
-        ax.text(0.02 + 0.3 * earlier, place, words, va="center", size="small", **style)
+        x = 0.02 + 0.3 * earlier
+        ax.text(x, place, words, va="center", size="small", color=colour, transform=across)
+
     ax.set_ylim(max(ax.get_yticks()) + 0.7, -0.7)
     if names != ["parameter"]:
         ax.set_ylabel(literal(_joined(names, names)))
