@@ -148,6 +148,18 @@ def test_values_by_state_may_be_fixed(table):
     assert 3 < values["mean[0]"] < 6
 
 
+def test_a_fixed_initial_law_may_repeat_its_structural_zeros():
+    model = sj.HMM(sj.DTMC(3, initial=[0.5, 0.5, 0]), sj.Normal()).fix({"initial": [0.2, 0.8, 0]})
+    assert model.values["initial[1]"] == 0.8
+
+
+def test_a_model_keeps_its_own_copy_of_its_values():
+    mean = np.array([0.0, 1.0])
+    model = sj.HMM(sj.DTMC([[0.5, 0.5]] * 2, initial=0), sj.Normal(mean, 1))
+    mean[0] = 99
+    assert model.loglik([0.0]) == pytest.approx(-np.log(2 * np.pi) / 2)
+
+
 def test_names_of_columns_wait_for_the_data(table):
     model = sj.HMM(sj.CTMC(2), sj.Normal()).fix({"heat.mean[0]": 3}).tie("rate")
     fit = model.fit(sj.Panel(table, "subject", "time", ["heat", "alarms"]))

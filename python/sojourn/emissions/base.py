@@ -7,6 +7,7 @@ engine or `Densities` computed in Python.
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -61,7 +62,8 @@ class Emission(ABC):
         if covariates is not None and not isinstance(covariates, str):
             raise ModelError(f"covariates must be a formula such as '~ age', not {covariates!r}.")
         self.covariates = covariates
-        self.arguments = {name: value for name, value in arguments.items() if value is not None}
+        # A copy, so that a model does not change with the arrays that it was made from.
+        self.arguments = {k: copy.deepcopy(v) for k, v in arguments.items() if v is not None}
 
     @abstractmethod
     def place(self, placement: Placement, seen: Sequence[Label] | None) -> Outcome:
@@ -173,7 +175,7 @@ def resolution(y: Floats) -> float:
         # A rare state may be far narrower than the others, so the densest stretch counts too.
         densest = np.convolve(gaps, np.full(8, 1 / 8), "valid").min() if len(gaps) > 8 else np.inf
         return float(min(np.sort(gaps)[len(gaps) // 10], densest)) / 20
-    return 1e-6 * (float(np.nanmax(np.abs(y), initial=0.0)) or 1.0)
+    return 1e-3 * (float(np.nanmax(np.abs(y), initial=0.0)) or 1.0)
 
 
 def weighted_moments(y: Floats, weights: Floats) -> tuple[float, float]:

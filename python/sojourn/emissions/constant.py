@@ -12,6 +12,7 @@ from sojourn._typing import Bools, Codes, Floats, Ints, Label
 from sojourn.data.column import Column
 from sojourn.data.grid import Grid
 from sojourn.data.panel import Panel
+from sojourn.data.values import as_number as spelt_number
 from sojourn.emissions.base import Emission, Outcome, Placement
 from sojourn.emissions.law import FiniteLaw
 from sojourn.errors import ModelError
@@ -52,9 +53,7 @@ class ConstantOutcome(Outcome):
 
     def can_show(self, panel: Panel, column: Column) -> Bools:
         if column.is_numeric:
-            shown: Bools = column.numbers() == (
-                np.nan if isinstance(self.value, str) else self.value
-            )
+            shown: Bools = column.numbers() == spelt_number(self.value)
             return shown
         codes, labels = column.coded()
         code = find(self.value, labels)

@@ -77,8 +77,10 @@ class Structure:
             if isinstance(given, str) or not np.iterable(given):
                 numbers[name] = as_number(given, name)
                 continue
-            for state, entry in zip(states, by_state(given, states, name), strict=True):
-                if entry is not None:
+            entries = by_state(given, states, name)
+            for k, (state, entry) in enumerate(zip(states, entries, strict=True)):
+                is_structural = name == "initial" and entry == 0 and k not in self.initial.possible
+                if entry is not None and not is_structural:
                     numbers[f"{name}[{state}]"] = as_number(entry, f"{name}[{state}]")
         return numbers
 
