@@ -63,6 +63,8 @@ def read_delimited(
     skipped = above = layout.skip_rows or 0
     try:
         with path.open(encoding=encoding) as file:
+            if not file.seekable():
+                raise DataError("A table cannot be read from a pipe. Save it as a file first.")
             sample = list(islice(file, skipped, skipped + _SAMPLE))
             sep = sep or _separator(sample)
             columns = zip_longest(*_split(sample, sep), fillvalue="")
