@@ -58,3 +58,10 @@ def test_its_gradient_matches_differences(chain):
 def test_a_bad_strength_is_refused(penalty):
     with pytest.raises(sj.ModelError, match="penalty must be"):
         sj.DTMC(2).fit([0, 1, 1, 0], penalty=penalty)
+
+
+def test_too_many_parameters_are_refused_at_once():
+    y = np.random.default_rng(0).integers(60, size=2_000)
+    for ask in (lambda: sj.DTMC(60).fit(y, penalty=True), sj.DTMC(60).fit(y).profile):
+        with pytest.raises(sj.ModelError, match="3,000"):
+            ask()

@@ -47,9 +47,11 @@ def test_a_move_that_was_never_seen_has_an_upper_limit():
 
 def test_an_effect_that_runs_away_has_one_finite_limit():
     panel = lifetimes([1, 2, 4, 5, 8], [1, 1, 1, 0, 0], x=[0, 0, 0, 1, 1])
-    found = sj.CTMC({0: [1]}, covariates="~ x").fit(panel).profile("x").iloc[0]
+    fit = sj.CTMC({0: [1]}, covariates="~ x").fit(panel)
     upper = np.log(7 / 13 * np.expm1(CRITICAL / 6))
-    assert limits(found) == pytest.approx([-np.inf, upper], abs=1e-3)
+    assert limits(fit.profile("x").iloc[0]) == pytest.approx([-np.inf, upper], abs=1e-3)
+    ratio = np.ravel(limits(fit.hazard_ratios(method="profile")))
+    assert ratio == pytest.approx([0, np.exp(upper)], abs=1e-3)
 
 
 @pytest.mark.parametrize(("centre", "unit"), [(0, 1), (1e6, 1e-2)])

@@ -14,8 +14,10 @@ from typing import Any, cast
 
 import numpy as np
 
+from sojourn import limits
 from sojourn._typing import Floats
 from sojourn.errors import ModelError
+from sojourn.fitting.coordinates import count_free
 from sojourn.fitting.quasi_newton import climb
 from sojourn.fitting.runs import Run
 from sojourn.likelihood.objective import Objective, Score
@@ -69,6 +71,8 @@ def climb_penalised(
     likelihood: Objective, strength: float, values: Floats, max_iter: int, tol: float
 ) -> Run:
     """The penalised optimum near `values`, which may be on the boundary."""
+    size = count_free(likelihood.structure, values)
+    limits.require_within(size, limits.CURVATURE_PARAMETERS, "free parameters to refit or penalise")
     penalty = Penalty(likelihood, strength)
     return climb(with_term(likelihood, penalty), Run(penalty.tamed(values)), max_iter, tol)
 

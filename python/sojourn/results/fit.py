@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +15,8 @@ from sojourn.results.checked import Checked
 from sojourn.results.estimate import Estimate
 from sojourn.results.findings import Computed, Findings
 from sojourn.results.generators import estimate_generator, inspection_rate
+from sojourn.results.quantities import Target
 from sojourn.results.summary import Summary, summarise
-
-if TYPE_CHECKING:
-    pass
 
 
 class Fit(Checked):
@@ -109,20 +107,35 @@ class Fit(Checked):
         panel = panel if poisson_span is None else panel.with_poisson_span(poisson_span)
         return inspection_rate(Looks.of(panel), level)
 
-    def hazard_ratios(self, level: float = 0.95) -> Estimate:
+    def hazard_ratios(
+        self, level: float = 0.95, *, method: str = "delta", **options: Any
+    ) -> Estimate:
         """The factor by which a unit of each covariate multiplies each rate.
 
-        For a `DTMC` it multiplies the odds of the move against staying put.
+        For a `DTMC` it multiplies the odds of the move against staying put. `method` and
+        `options` are those of `estimate`.
+
+        Examples
+        --------
+        >>> table = {"y": [0, 0, 1, 0, 1, 0, 0, 0, 1], "x": [0] * 5 + [1] * 4}
+        >>> panel = sj.Panel(table, outcome="y")
+        >>> fit = sj.DTMC({0: [1], 1: [0]}, covariates={(0, 1): "~ x"}).fit(panel)
+        >>> fit.hazard_ratios().value.round(2)
+        array([0.25])
         """
         moves = self.model.resolved()[0].moves
         if not moves.effects:
             raise ModelError("The chain has no covariates or breaks, and so no hazard ratios.")
         places = slice(len(moves.baselines), len(moves.parameters))
+        axes = {"parameter": self._names[places]}
+        if method != "delta" or options:
+            ratios = Target(lambda m: np.exp(m.resolved()[1][places]), "log", "hazard ratio", axes)
+            with np.errstate(over="ignore", invalid="ignore"):
+                return self._estimate_target(ratios, level=level, method=method, **options)
         with np.errstate(over="ignore", invalid="ignore"):
             table = self._table(level)[places]
             ratio, _, lower, upper = np.exp(table).T
             se = ratio * table[:, 1]
-        axes = {"parameter": self._names[places]}
         return Estimate(ratio, se, lower, upper, level, "hazard ratio", axes, self._caveats)
 
     @property
