@@ -198,7 +198,7 @@ def test_a_damaged_coding_is_refused(damage):
         Design.from_dict(saved).rows(FRAME)
 
 
-@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+@pytest.mark.parametrize("scale", [1e-90, 1, 1e90])
 def test_dependent_columns_are_named_at_any_scale(scale):
     a, b, c = np.random.default_rng(1).normal(size=(3, 50))
     require_independent(np.column_stack([a * scale, b + 1e9, a + 1e-4 * c]), "abc")

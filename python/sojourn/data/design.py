@@ -80,6 +80,8 @@ class Design:
         cls, formula: str, panel: Panel, used: Bools | None = None, levels: Levels | None = None
     ) -> Design:
         """The coding of a formula on the used rows. `levels` overrides those of some `factors`."""
+        if used is not None and panel.n_rows == panel.n_subjects and not used.any():
+            raise DataError("The data hold no transition: every subject has just one row.")
         return cls._learn(formula, _Source.of_panel(panel, used), levels or {})
 
     @classmethod

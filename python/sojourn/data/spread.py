@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sojourn import limits
 from sojourn._typing import Bools, Floats
 from sojourn.errors import DataError, listed
 
@@ -58,6 +59,8 @@ class Spread(NamedTuple):
             return
         chosen = list(columns)
         low, high = self.low[chosen], self.high[chosen]
+        for name, largest in zip(names, np.maximum(-low, high).tolist(), strict=True):
+            limits.require_ordinary_magnitude(largest, name)
         constant = high - low <= 4 * np.spacing(np.maximum(-low, high))
         if constant.any():
             raise DataError(

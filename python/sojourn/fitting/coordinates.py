@@ -88,6 +88,11 @@ def count_free(structure: Structure, values: Floats) -> int:
     return free_places(structure, laws, structure.fixed)[1]
 
 
+def count_roughly_free(structure: Structure) -> int:
+    """Quicker than `count_free`, for limits: it takes no account of ties."""
+    return np.count_nonzero(~structure.fixed) - len(structure.laws)
+
+
 class Coordinates:
     """Coordinates whose origin is at `values`.
 

@@ -1,5 +1,7 @@
 """The engine's EM loop, in terms of a model's parameters."""
 
+import sys
+
 import numpy as np
 
 from sojourn import _core
@@ -73,6 +75,6 @@ def from_engine(likelihood: Likelihood, engine: Floats, old: Floats) -> Floats:
 
 def iterate(likelihood: Objective, run: Run, max_iter: int, tol: float) -> Run:
     """Continue `run` to `max_iter` iterations in all; plain ones if `tol` is 0."""
-    local, budget = likelihood.local, max_iter - run.n_iter
+    local, budget = likelihood.local, min(max_iter - run.n_iter, sys.maxsize)
     values, loglik, steps, converged = likelihood.em(run.values, *constraints(local), budget, tol)
     return Run(from_engine(local, values, run.values), loglik, run.n_iter + steps, converged)

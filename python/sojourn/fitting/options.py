@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from sojourn import limits
 from sojourn.errors import ModelError, unknown
 
 Method = Literal["auto", "em", "bfgs"]
@@ -30,6 +31,7 @@ class Options:
             count = getattr(self, name)
             if count is not None and not (isinstance(count, int | np.integer) and count >= least):
                 raise ModelError(f"{name} must be a whole number from {least}, not {count!r}.")
+        limits.require_within(self.n_starts or 1, limits.STARTS, "starts")
         if not (isinstance(self.tol, int | float | np.number) and 0 <= self.tol < np.inf):
             raise ModelError(f"tol must be a gain in log-likelihood from 0, not {self.tol!r}.")
         if self.executor is not None and not hasattr(self.executor, "submit"):

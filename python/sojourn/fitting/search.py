@@ -14,8 +14,9 @@ from sojourn import limits
 from sojourn._typing import Floats
 from sojourn.errors import ModelError, listed
 from sojourn.fitting import em
+from sojourn.fitting.coordinates import count_roughly_free
 from sojourn.fitting.dead_ends import degenerate_states, is_stranded, require_baselines_in_range
-from sojourn.fitting.options import Options
+from sojourn.fitting.options import Method, Options
 from sojourn.fitting.order import in_order
 from sojourn.fitting.penalty import climb_penalised
 from sojourn.fitting.quasi_newton import climb
@@ -151,11 +152,12 @@ def _best_of(
     likelihood: Objective, starts: Iterator[Floats], count: int, options: Options
 ) -> Optimum:
     local = likelihood.local
+    _finishes_by_em(likelihood, options.method)  # A refusal should not wait for the search.
     if count == 1:
         run = Run(next(starts))
         if _em_steps_are_cheap(local):
             run = explore(likelihood, options, ROUNDS[-1], run)
-        return Optimum(finish(likelihood, options, run))
+        return Optimum(_finish(likelihood, options, run))
 
     smaller = on_fewer_subjects(local, options.seed)
     guide = smaller if options.is_plain_em else at_even_gaps(smaller)
@@ -166,7 +168,7 @@ def _best_of(
     finalists = [run for run in distinct if run.height > distinct[0].height - reach][:FINALISTS]
     # Subjects that lie on a cluster are worked on there, by passes that start from here.
     executor = options.executor if local is likelihood else None
-    finished = run_all(partial(finish, likelihood, options), finalists, "Fitting", executor)
+    finished = run_all(partial(_finish, likelihood, options), finalists, "Fitting", executor)
     best, *others = ranked(likelihood, finished)
     winners = [start for start, end in zip(finalists, finished, strict=True) if same(end, best)]
     reached = sum(any(same(run, winner) for winner in winners) for run in runs)
@@ -192,11 +194,18 @@ def _rivals(likelihood: Objective, best: Run, others: list[Run]) -> tuple[Run, .
     )
 
 
-def finish(likelihood: Objective, options: Options, run: Run) -> Run:
+def _finishes_by_em(likelihood: Objective, method: Method) -> bool:
+    """BFGS needs a square matrix, so past a size only EM is left."""
+    size = count_roughly_free(likelihood.structure)
+    if method == "em" or size <= limits.CURVATURE_PARAMETERS:
+        return method == "em"
+    if method == "bfgs" or em.em_obstacle(likelihood.local):
+        limits.require_within(size, limits.CURVATURE_PARAMETERS, "free parameters without EM")
+    return True
+
+
+def _finish(likelihood: Objective, options: Options, run: Run) -> Run:
     """Continue a run to the full precision."""
-    size = int((~likelihood.structure.fixed).sum()) - len(likelihood.structure.laws)
-    too_many = size > limits.CURVATURE_PARAMETERS and em.em_obstacle(likelihood.local) is None
-    if options.method == "em" or (options.method == "auto" and too_many):
+    if _finishes_by_em(likelihood, options.method):
         return em.iterate(likelihood, run, options.max_iter, options.tol)
-    limits.require_within(size, limits.CURVATURE_PARAMETERS, "free parameters without EM")
     return climb(likelihood, run._replace(loglik=None), options.max_iter, options.tol)

@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from sojourn import limits
 from sojourn._typing import Bools, Floats, Ints
 from sojourn.data.grid import first_rows
 from sojourn.fitting import clusters
@@ -139,6 +140,9 @@ class Starts:
         for outcome, own_columns, _ in self.likelihood.outcomes:
             if outcome.parameters and outcome.placement.columns not in seen:
                 seen.add(outcome.placement.columns)
+                for column in () if outcome.discrete else own_columns:
+                    largest = np.fmax.reduce(np.abs(column.numbers()))
+                    limits.require_ordinary_magnitude(largest, column.name)
                 features = outcome.features(own_columns, self.sample)
                 usable = self.likelihood.facts.usable.get(outcome)
                 if usable is not None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from sojourn import limits
 from sojourn._typing import Bools, Floats
-from sojourn.fitting.coordinates import Coordinates, inverse_root
+from sojourn.fitting.coordinates import Coordinates, count_roughly_free, inverse_root
 from sojourn.fitting.dead_ends import collapsed_parameters, edge_parameters
 from sojourn.likelihood.objective import Difference, Objective
 from sojourn.results.diagnosis import Flatness, classify
@@ -71,19 +71,15 @@ def _derivatives(
     return [difference.slope(f) for difference in progress(differences, "Errors", len(differences))]
 
 
-def _n_free(structure: Structure) -> int:
-    return int((~structure.fixed).sum()) - len(structure.laws)
-
-
 def is_measurable(structure: Structure) -> bool:
-    return _n_free(structure) <= limits.CURVATURE_PARAMETERS
+    return count_roughly_free(structure) <= limits.CURVATURE_PARAMETERS
 
 
 @np.errstate(all="ignore")
 def measure(likelihood: Objective, values: Floats, sandwich: bool, complete: bool) -> Uncertainty:
     """From the observed information, which is that of `complete` data if nothing was hidden."""
     structure = likelihood.structure
-    size = _n_free(structure)
+    size = count_roughly_free(structure)
     limits.require_within(size, limits.CURVATURE_PARAMETERS, "free parameters for standard errors")
     collapsed = collapsed_parameters(likelihood, values)
     held = collapsed | edge_parameters(likelihood, values)
