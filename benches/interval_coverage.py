@@ -1,7 +1,4 @@
-"""How often each kind of 95% interval holds the truth, in small studies.
-
-Twenty subjects are each seen six times, so a study holds about ten recoveries.
-"""
+"""How often each kind of 95% interval holds the truth, in small studies of few events."""
 
 import warnings
 

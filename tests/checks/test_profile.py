@@ -133,3 +133,10 @@ def test_a_profile_that_levels_off_just_past_the_limit(shared):
     assert lower == -np.inf
     held = model.fix({name: upper}).fit(fit.data)
     assert 2 * (fit.loglik - held.loglik) == pytest.approx(CRITICAL, abs=0.01)
+
+
+def test_it_covers_at_its_level_when_failures_are_few():
+    lives = np.random.default_rng(5).exponential(size=(150, 5))
+    fits = (sj.CTMC({0: [1]}).fit(lifetimes(own, np.ones(5))) for own in lives)
+    lower, upper = np.transpose([limits(fit.profile(level=0.8).iloc[0]) for fit in fits])
+    assert stats.binomtest(int(((lower < 1) & (upper > 1)).sum()), 150, 0.8).pvalue > 0.01
