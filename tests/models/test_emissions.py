@@ -232,6 +232,16 @@ def test_a_death_needs_no_covariates(family):
     assert blank.model.values == filled.model.values
 
 
+@pytest.mark.parametrize("family", [sj.Normal(2, 1), sj.Gamma(2, 1), sj.Poisson(2)], ids=repr)
+def test_a_word_may_stand_among_numbers(family):
+    chain = sj.CTMC({"alive": {"gone": 0.2}}, initial="alive")
+    worded, coded = (sj.HMM(chain, {"alive": family, "gone": sj.Constant(c)}) for c in ("dead", -1))
+    in_words, in_numbers = (model.sample(9, n=30, seed=1) for model in (worded, coded))
+    assert worded.fit(in_words).loglik == pytest.approx(coded.fit(in_numbers).loglik)
+    with pytest.raises(sj.DataError, match="'lost'"):
+        worded.loglik(["1", "lost", "dead"])
+
+
 @pytest.mark.parametrize(
     ("family", "stray"),
     [

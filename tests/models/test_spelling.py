@@ -188,6 +188,29 @@ def test_a_function_reaches_the_optimum_of_free_rates(visits, function, start):
 
 
 @pytest.mark.parametrize(
+    ("back", "start"),
+    [
+        (lambda t: [t[0] - t[4], 0, 0], [0.5]),
+        (lambda t: [t[0] ** 2 - t[4], 0, 0], [-3]),
+        (lambda t: [t[4] + 1, t[5] - t[3], 0], [1, 3]),
+    ],
+)
+def test_a_function_follows_an_edge_at_which_a_rate_vanishes(visits, back, start):
+    def generator(t):
+        return [[0, t[0], t[1]], [t[2], 0, t[3]], back(t)]
+
+    fit = sj.CTMC.from_function(generator, [1] * 4 + start).fit(visits)
+    assert fit.converged
+    assert fit.loglik == pytest.approx(sj.CTMC(MOVES).fit(visits).loglik, abs=1e-4)
+
+
+def test_a_small_parameter_of_a_function_is_not_on_the_boundary():
+    panel = sj.CTMC([[0, 1e-9], [1e4, 0]]).simulate(5, jumps=200, seed=1).observe(exact=True)
+    fit = sj.CTMC.from_function(lambda a, b: [[0, a], [b, 0]], [1e-7, 1e3]).fit(panel)
+    np.testing.assert_allclose(fit.params, sj.CTMC(2).fit(panel).params, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
     "errors",
     [{1: [2]}, {1: np.int64(2)}, {1: np.array([1, 2])}, {1: {2: 0.1}}, np.diag([0.1, 0], 1)],
 )

@@ -27,6 +27,7 @@ from sojourn.errors import DataError
 class Column:
     """One outcome for each row, as numbers or as labels. Its arrays are cached and read-only."""
 
+    _reserved: tuple[str, ...] = ()
     _numbers: Floats | None = None
     _coded: tuple[Codes, tuple[Label, ...]] | None = None
     _present: tuple[Bools | None] | None = None
@@ -61,7 +62,9 @@ class Column:
     def numbers(self) -> Floats:
         """The outcomes as floats, with NaN where missed."""
         if self._numbers is None:
-            numbers = to_numbers(self._values, self.name, self._rows.describe)
+            values = self._values
+            values = blanked(values, matching(values, self._reserved)) if self._reserved else values
+            numbers = to_numbers(values, self.name, self._rows.describe)
             if isinstance(self._values, Factor):
                 self._refuse_infinite(numbers)
             self._numbers = frozen(numbers)
@@ -80,6 +83,12 @@ class Column:
             missed = blanks(self._values)
             self._present = (frozen(~missed) if missed.any() else None,)
         return self._present[0]
+
+    def reserving(self, words: tuple[str, ...]) -> Column:
+        """The same, but `numbers` has NaN for these words, which stand for something else."""
+        column = Column(self.name, self._values, self._rows)
+        column._reserved = words
+        return column
 
     def subset(self, chosen: Ints, rows: Rows) -> Column:
         return Column(self.name, self._values[chosen], rows)

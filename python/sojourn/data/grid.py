@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sojourn import _core
 from sojourn._typing import Bools, Codes, Floats, Ints
+from sojourn.data.column import Column
 from sojourn.data.panel import Panel
 from sojourn.errors import DataError
 
@@ -124,11 +125,11 @@ class Grid:
     def codes(self, values: Codes) -> _core.PackedCodes:
         return self.lanes.pack_codes(self.spread(values, -1))
 
-    def outcome(self, name: str, usable: Bools | None = None) -> _core.PackedNumbers:
+    def outcome(self, column: Column, usable: Bools | None = None) -> _core.PackedNumbers:
         """An outcome column, missing wherever it is not `usable`."""
         if self.real is None and usable is None:
-            return self.panel.packed(name)
-        values = self.panel.outcomes[name].numbers()
+            return self.panel.packed(column.name)
+        values = column.numbers()
         return self.numbers(values if usable is None else np.where(usable, values, np.nan))
 
     def covariates(self, x: Floats | None) -> list[_core.PackedNumbers]:

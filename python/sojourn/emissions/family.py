@@ -174,7 +174,7 @@ class FamilyOutcome(Outcome):
     ) -> _core.Term | Densities:
         (column,), term = columns, type(self.family).term
         if term is not None:
-            return term(grid.outcome(column.name, usable), self.states, grid.covariates(x))
+            return term(grid.outcome(column, usable), self.states, grid.covariates(x))
         y = column.numbers()
         seen = np.flatnonzero(~np.isnan(y) if usable is None else usable & ~np.isnan(y))
         return _FamilyDensities(self, seen, y[seen, None], None if x is None else x[seen])

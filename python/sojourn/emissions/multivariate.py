@@ -128,7 +128,7 @@ class MultivariateOutcome(Outcome):
     def bind(
         self, grid: Grid, columns: Sequence[Column], usable: Bools | None, x: Floats | None
     ) -> _core.Term:
-        y = [grid.outcome(column.name, usable) for column in columns]
+        y = [grid.outcome(column, usable) for column in columns]
         return _core.Term.multivariate_normal(y, self.states, grid.covariates(x))
 
     def features(self, columns: Sequence[Column], sample: Ints) -> Floats:

@@ -16,6 +16,7 @@ from sojourn.data.design import Design
 from sojourn.data.panel import Panel
 from sojourn.emissions.base import Emission, Outcome, Placement
 from sojourn.emissions.constant import Constant, ConstantOutcome
+from sojourn.emissions.family import FamilyOutcome
 from sojourn.errors import DataError, ModelError, listed, unknown
 from sojourn.parameters import Parameter
 from sojourn.states import StateSets, by_state, find, intersection
@@ -113,7 +114,7 @@ class EmissionTable:
             )
         outcomes = []
         for emission, placement in self.placements(names):
-            columns = [panel.outcomes[names[k]] for k in placement.columns] if panel else []
+            columns = [self._column(panel, names[k]) for k in placement.columns] if panel else []
             seen = self._categories(columns[0]) if columns and emission.needs_categories else None
             outcome = emission.place(placement, seen)
             if emission.covariates:
@@ -179,7 +180,17 @@ class EmissionTable:
                 f"The model is for the outcomes {listed(map(repr, self.names), 30)}, "
                 f"but the data have {listed(map(repr, names), 30)}."
             )
-        return [panel.outcomes[name] for name in (self.names if names[0] in self.names else names)]
+        return [self._column(panel, n) for n in (self.names if names[0] in self.names else names)]
+
+    @cached_property
+    def _words(self) -> tuple[str, ...]:
+        """The text of each `Constant`, such as "dead", which may stand in a column of numbers."""
+        constants = [c.emission for c in self.cells if isinstance(c.emission, Constant)]
+        return tuple(constant.value for constant in constants if isinstance(constant.value, str))
+
+    def _column(self, panel: Panel, name: str) -> Column:
+        column, words = panel.outcomes[name], self._words
+        return panel.memo((name, words), lambda: column.reserving(words)) if words else column
 
     def support(self, panel: Panel) -> tuple[StateSets | None, dict[Outcome, Bools]]:
         """The states that could show each row, and the rows that an outcome can show if not all."""
@@ -217,11 +228,13 @@ class EmissionTable:
 
 def _rows_shown(panel: Panel, column: Column, outcomes: list[Outcome]) -> dict[Outcome, Bools]:
     shown = {o: rows for o in outcomes if (rows := o.can_show(panel, column)) is not None}
-    constant = [rows for outcome, rows in shown.items() if isinstance(outcome, ConstantOutcome)]
-    if constant:
-        # A point mass outweighs any density.
-        unclaimed = ~reduce(np.logical_or, constant)
-        shown |= {o: shown.get(o, True) & unclaimed for o in outcomes if not o.discrete}
+    for constant in outcomes:
+        if isinstance(constant, ConstantOutcome):
+            # A point mass outweighs any density, and no family of numbers shows a word.
+            is_word, unclaimed = isinstance(constant.value, str), ~shown[constant]
+            for o in outcomes:
+                if not o.discrete or (is_word and isinstance(o, FamilyOutcome)):
+                    shown[o] = shown.get(o, True) & unclaimed
     return shown
 
 

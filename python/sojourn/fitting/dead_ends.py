@@ -84,7 +84,9 @@ def edge_parameters(likelihood: Objective, values: Floats) -> Bools:
     structure, edge = likelihood.structure, np.zeros(len(values), dtype=bool)
     if structure.moves.function:
         steps = _NEAR * structure.units(values) * np.sign(likelihood.score(values).gradient)
-        for k in np.flatnonzero(~structure.fixed[: len(structure.moves.baselines)]):
+        size = len(structure.moves.baselines)
+        steps[:size] *= structure.moves.function.slopes(values[:size])
+        for k in np.flatnonzero(~structure.fixed[:size]):
             beyond = values + steps[k] * (structure.leaders == structure.leaders[k])
             edge[k] = likelihood.loglik(beyond) == -math.inf
     return edge

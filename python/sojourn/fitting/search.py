@@ -14,6 +14,7 @@ from sojourn import limits
 from sojourn._typing import Floats
 from sojourn.errors import ModelError, listed
 from sojourn.fitting import em
+from sojourn.fitting.barrier import climb_function
 from sojourn.fitting.coordinates import count_roughly_free
 from sojourn.fitting.dead_ends import degenerate_states, is_stranded, require_baselines_in_range
 from sojourn.fitting.options import Method, Options
@@ -208,4 +209,5 @@ def _finish(likelihood: Objective, options: Options, run: Run) -> Run:
     """Continue a run to the full precision."""
     if _finishes_by_em(likelihood, options.method):
         return em.iterate(likelihood, run, options.max_iter, options.tol)
-    return climb(likelihood, run._replace(loglik=None), options.max_iter, options.tol)
+    ascend = climb_function if likelihood.structure.moves.function else climb
+    return ascend(likelihood, run._replace(loglik=None), options.max_iter, options.tol)
