@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+import sojourn as sj
 from engine_cases import (
     FAMILIES,
     Case,
@@ -177,6 +178,35 @@ def test_a_long_sequence_at_irregular_times():
     case.outcomes = [random_outcome(rng, "poisson", 920, 3, covariates=1)]
     check(case)
     check_gradient(case, tol=1e-4)
+
+
+@pytest.mark.parametrize("lengths", [[6] * 200, [1200]])
+def test_the_best_path_sums_over_the_state_at_a_break(lengths):
+    """Breaks without effects leave the model as it is."""
+    rng = np.random.default_rng(12)
+    times = np.concatenate([2.0 * np.arange(n) for n in lengths])
+    y = np.where(rng.random(1200) < 0.5, rng.normal(size=1200), np.nan)
+    panel = sj.Panel.from_arrays(y, lengths, times)
+    breaks = [0.5, 1.0, 5.0] if len(lengths) > 1 else list(np.arange(481.0, 560, 2))
+    rates, emission = rng.uniform(0, 0.5, (3, 3)) * (1 - np.eye(3)), sj.Normal([-1, 0, 1], 1)
+    whole, cut = (
+        sj.HMM(sj.CTMC(rates, initial=[0.2, 0.3, 0.5], breaks=cuts), emission)
+        for cuts in ([], breaks)
+    )
+    for _ in every_level():
+        assert_array_equal(cut.viterbi(panel), whole.viterbi(panel))
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+def test_covariates_that_change_now_and_then(discrete):
+    rng = np.random.default_rng(13)
+    case = random_chain(rng, [9, 7, 7, 6, 5, 5, 4, 3, 3, 2, 1], 4, discrete)
+    case.x = rng.normal(size=(52, 1))[np.cumsum(rng.random(52) < 0.15)]
+    case.chain_values = np.append(case.chain_values[: len(case.moves)], [0.3, -0.4, *[0.25] * 4])
+    case.effects, case.gaps = [(0, 0), (2, 0)], rng.integers(1, 4, 52).astype(float)
+    case.outcomes = [normal(rng.normal(size=52), [-1, 0, 1, 2])]
+    check(case)
+    check_gradient(case)
 
 
 def test_a_periodic_chain_never_forgets():

@@ -83,6 +83,7 @@ class Engine:
     are ignored. A discrete chain's gaps count steps, and its `moves` include staying put.
     `effects` holds (move, covariate) pairs. A move has the size base · exp(Σ effect · covariate),
     which is a rate, or in discrete time is divided by the total for its state.
+    `passing` is 1 on blank rows that only cut an interval in two; `viterbi` sums over their states.
 
     `values` is each move's base, the effects, the initial law, and then each term's values.
     `block` adds log-densities [row, state]. `initial` replaces the law, as [subject, state].
@@ -102,6 +103,7 @@ class Engine:
         effects: Sequence[tuple[int, int]],
         weights: Floats | None,
         terms: Sequence[Term],
+        passing: PackedCodes | None = None,
     ) -> Engine: ...
     def loglik(
         self, values: Floats, block: Floats | None = None, initial: Floats | None = None

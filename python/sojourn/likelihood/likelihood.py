@@ -126,6 +126,9 @@ class Likelihood(Objective):
             allowed = _pin_unseen_subjects(allowed, skipped, self.panel.offsets)
         gaps, kinds = self.facts.intervals(grid, skipped)
         x = self.covariates[MOVES][0].T if MOVES in self.covariates else ()
+        passing = None
+        if grid.real is not None:
+            passing = grid.lanes.pack_codes(grid.spread(np.zeros(self.panel.n_rows, np.int32), 1))
 
         def build(
             states: int,
@@ -144,6 +147,7 @@ class Likelihood(Objective):
                 effects=effects,
                 weights=self.weights,
                 terms=terms,
+                passing=passing,
             )
 
         if self.structure.held_signal:

@@ -7,6 +7,7 @@ use numpy::{Element, PyArray, PyArray1, PyArray2, PyArrayMethods, PyUntypedArray
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use sojourn_core::engine::{self, Chain, Column, Inputs, Limits, Stopping, kind};
 
 use crate::call::detached;
@@ -137,12 +138,16 @@ enum Kinds {
 }
 
 /// An array that `fill` writes without the GIL. NumPy allocates it, and so asks for huge pages.
+/// It is not cleared first: `fill` must write every entry.
 fn filled<'py, T: Element, D: Dimension, R: Send>(
     py: Python<'py>,
     shape: impl IntoDimension<Dim = D>,
     fill: impl FnOnce(&mut [T]) -> sojourn_core::Result<R> + Send,
 ) -> PyResult<(Bound<'py, PyArray<T, D>>, R)> {
-    let array = PyArray::zeros(py, shape, false);
+    static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let arguments = (shape.into_dimension().slice().to_vec(), T::get_dtype(py));
+    let array = EMPTY.import(py, "numpy", "empty")?.call1(arguments)?;
+    let array = array.cast_into::<PyArray<T, D>>()?;
     let mut writer = array.readwrite();
     let out = writer.as_slice_mut()?;
     let result = detached(py, || fill(out))?;
@@ -182,7 +187,7 @@ impl Engine {
 #[pymethods]
 impl Engine {
     #[new]
-    #[pyo3(signature = (lanes, *, states, discrete, moves, gaps, kinds, covariates, effects, weights, terms))]
+    #[pyo3(signature = (lanes, *, states, discrete, moves, gaps, kinds, covariates, effects, weights, terms, passing=None))]
     #[expect(clippy::too_many_arguments, reason = "Python passes them by name")]
     fn new(
         lanes: &Bound<'_, Lanes>,
@@ -195,6 +200,7 @@ impl Engine {
         effects: Vec<(usize, usize)>,
         weights: Option<Values>,
         terms: Vec<Term>,
+        passing: Option<PackedCodes>,
     ) -> PyResult<Self> {
         let chain = Chain {
             states,
@@ -210,6 +216,7 @@ impl Engine {
             },
             covariates: unwrapped(covariates),
             effects,
+            passing: passing.map(|marks| marks.0),
         };
         let (py, lanes) = (lanes.py(), Arc::clone(&lanes.get().0));
         let weights = weights.map(|weights| weights.as_array().to_vec());

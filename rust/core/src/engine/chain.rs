@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fearless_simd::prelude::*;
 
-use super::lanes::{Lanes, Numbers, Packed, Rows};
+use super::lanes::{Codes, Lanes, Numbers, Packed, Rows};
 use super::vector::{Sparse, Vector, power_of_two, splat};
 use crate::{Error, Result};
 
@@ -67,6 +67,8 @@ pub struct Chain {
     pub covariates: Vec<Arc<Numbers>>,
     /// (move, covariate)
     pub effects: Vec<(usize, usize)>,
+    /// 1 on rows that only cut an interval in two. The most probable path sums over their states.
+    pub passing: Option<Arc<Codes>>,
 }
 
 impl Chain {
@@ -88,6 +90,7 @@ impl Chain {
         };
         let complaint = "a kind that this chain does not have";
         self.kinds.require(lanes, complaint, known)?;
+        (self.passing.iter()).try_for_each(|marks| marks.require_lanes(lanes))?;
         self.covariates.iter().try_for_each(|column| {
             let column = Column::Varying(Arc::clone(column));
             column.require(lanes, "a non-finite covariate", f64::is_finite)
@@ -141,7 +144,7 @@ impl Chain {
             (&self.gaps, &self.kinds),
             (Column::Constant(_), Column::Constant(_))
         );
-        constant && self.effects.is_empty()
+        constant && self.effects.is_empty() && self.passing.is_none()
     }
 
     /// Whether no interval can hold more than one move.

@@ -3,12 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::vector::power_of_two;
+use super::vector::NO_WEIGHT;
 use super::{Engine, require_length};
 use crate::{Error, Result, interrupt};
-
-/// An expected count below this is no more than the guard against underflow may have lent.
-pub(super) const NO_WEIGHT: f64 = power_of_two(-400);
 
 /// Extrapolation changes no logarithm by more than this, so that no value is lost to zero.
 const LONGEST_LEAP: f64 = 8.0;

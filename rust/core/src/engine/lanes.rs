@@ -7,7 +7,8 @@ use std::sync::{Arc, OnceLock};
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::vector::{LANES, Mask, Vector, splat, transpose};
+use super::vector::quad::{QUAD, to_rows};
+use super::vector::{LANES, Mask, NO_WEIGHT, Vector, only, splat};
 use crate::{Error, Result};
 
 /// The bounds on the length of the pieces into which a long sequence is cut. Short pieces spend
@@ -103,11 +104,12 @@ impl Tile<'_> {
         }
     }
 
-    /// Writes `vectors` to each lane's part of a table of `width` entries a row.
+    /// Writes probabilities to each lane's part of a table of `width` entries a row. What the floor
+    /// lends to a state that is ruled out is written as the zero that it should be.
     #[simd]
     pub fn write<S: Simd>(
         &self,
-        _: S,
+        simd: S,
         width: usize,
         vectors: &[Vector<S>],
         parts: &mut Parts<f64>,
@@ -116,17 +118,25 @@ impl Tile<'_> {
         let mut parts = parts
             .each_mut()
             .map(|part| part.get_mut(range.clone()).unwrap_or_default());
-        let (squares, rest) = vectors.as_chunks();
-        for (k, &square) in squares.iter().enumerate() {
-            for (part, run) in parts.iter_mut().zip(transpose(square)) {
-                if let Some(entries) = part.as_chunks_mut().0.get_mut(k) {
-                    run.store_array(entries);
+        let (quads, rest) = vectors.as_chunks::<QUAD>();
+        for (k, &(mut quad)) in quads.iter().enumerate() {
+            for vector in &mut quad {
+                *vector = only(!vector.simd_lt(NO_WEIGHT), *vector);
+            }
+            let runs = to_rows(simd, &quad);
+            for lane in 0..LANES {
+                if let Some(entries) = parts[lane].as_chunks_mut().0.get_mut(k) {
+                    runs[lane].store_array(entries);
                 }
             }
         }
         for (lane, part) in parts.iter_mut().enumerate() {
             for (entry, vector) in part.iter_mut().rev().zip(rest.iter().rev()) {
-                *entry = vector[lane];
+                *entry = if vector[lane] < NO_WEIGHT {
+                    0.0
+                } else {
+                    vector[lane]
+                };
             }
         }
     }

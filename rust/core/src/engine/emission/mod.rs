@@ -14,7 +14,7 @@ use fearless_simd_macros::simd;
 
 use super::em::{Limits, Scale};
 use super::lanes::{Codes, Lanes, Numbers, Tile};
-use super::vector::{Number, Vector, splat};
+use super::vector::{BATCH, Number, Vector, splat};
 use crate::Result;
 use multivariate::Multivariate;
 use normal::Normal;
@@ -181,13 +181,46 @@ impl<'a> Emission<'a> {
     #[simd]
     pub fn logs<S: Simd>(&self, simd: S, tile: &Tile, logs: &mut [Vector<S>]) {
         let d = self.states;
-        match self.block {
-            Some(block) => read_block(simd, tile, d, block, logs),
-            None => logs.fill(splat(simd, 0.0)),
+        let mut terms = &self.terms[..];
+        // The commonest terms write where the others add, which saves a pass.
+        match (
+            self.block,
+            terms
+                .first()
+                .map(|(placed, constants)| (&*placed.term.0, constants)),
+        ) {
+            (Some(block), _) => read_block(simd, tile, d, block, logs),
+            (None, Some((Kind::Table(term), table))) if self.all_logs => {
+                term.combine(
+                    simd,
+                    (tile, d, table),
+                    logs,
+                    #[inline(always)]
+                    |_, log| log,
+                );
+                terms = &terms[1..];
+            }
+            (None, Some((Kind::Normal(term), constants))) if term.0.states.len() == d => {
+                term.combine(
+                    simd,
+                    (tile, d, constants),
+                    logs,
+                    #[inline(always)]
+                    |_, log| log,
+                );
+                terms = &terms[1..];
+            }
+            _ => logs.fill(splat(simd, 0.0)),
         }
-        for (placed, constants) in &self.terms {
+        for (placed, constants) in terms {
             match &*placed.term.0 {
-                Kind::Normal(term) => term.add_logs(simd, tile, d, constants, logs),
+                Kind::Normal(term) => term.combine(
+                    simd,
+                    (tile, d, constants),
+                    logs,
+                    #[inline(always)]
+                    |sum, log| sum + log,
+                ),
                 Kind::Poisson(term) => term.add_logs(simd, tile, d, constants, logs),
                 Kind::Multivariate(term) => term.add_logs(simd, tile, d, constants, logs),
                 Kind::Table(term) if self.all_logs => term.combine(
@@ -233,20 +266,7 @@ impl<'a> Emission<'a> {
             );
         } else {
             self.logs(simd, tile, logs);
-            for step in 0..tile.steps.len() {
-                let row = &mut logs[step * d..][..d];
-                let mut top = splat(simd, f64::MIN);
-                for &log in &*row {
-                    top = top.max(log);
-                }
-                for log in row {
-                    *log -= top;
-                }
-                shift += top;
-            }
-            for (density, &log) in densities.iter_mut().zip(&*logs) {
-                *density = N::exp(log);
-            }
+            shift = exponentiate(simd, d, logs, densities);
         }
         for (term, at) in tables {
             term.combine(
@@ -275,6 +295,43 @@ impl<'a> Emission<'a> {
             }
         }
     }
+}
+
+/// Fills `densities` with each row of `logs` less its largest entry, exponentiated. Returns the sum
+/// of those entries.
+#[simd]
+fn exponentiate<S: Simd, N: Number<S>>(
+    simd: S,
+    d: usize,
+    logs: &[Vector<S>],
+    densities: &mut [N],
+) -> Vector<S> {
+    let (mut shift, steps) = (splat(simd, 0.0), logs.len() / d);
+    for first in (0..steps).step_by(BATCH) {
+        // A batch that reaches past the end repeats the last row.
+        let starts: [_; BATCH] = std::array::from_fn(|k| (first + k).min(steps - 1) * d);
+        let rows: [_; BATCH] = std::array::from_fn(|k| &logs[starts[k]..][..d]);
+        let mut tops = [splat(simd, f64::MIN); BATCH];
+        for state in 0..d {
+            for k in 0..BATCH {
+                tops[k] = tops[k].max(rows[k][state]);
+            }
+        }
+        for state in 0..d {
+            let mut batch = tops;
+            for k in 0..BATCH {
+                batch[k] = rows[k][state] - tops[k];
+            }
+            let (batch, out) = (N::exp_batch(batch), &mut densities[state..]);
+            for k in 0..BATCH {
+                out[starts[k]] = batch[k];
+            }
+        }
+        for &top in tops.iter().take(steps - first) {
+            shift += top;
+        }
+    }
+    shift
 }
 
 /// A row that has NaN or +∞ for any state is out of range, and so is made impossible.

@@ -13,10 +13,10 @@ use fearless_simd_macros::simd;
 use super::Family;
 use super::normal::{SMALLEST_SD, recentred};
 use super::regression::Regression;
-use crate::engine::em::{Limits, NO_WEIGHT, Scale};
+use crate::engine::em::{Limits, Scale};
 use crate::engine::lanes::{Lanes, Tile};
 use crate::engine::vector::level::dispatch;
-use crate::engine::vector::{Mask, Vector, each, only, splat};
+use crate::engine::vector::{Mask, NO_WEIGHT, Vector, each, only, splat};
 use crate::{Error, Result};
 
 /// The M-step keeps each column's variance given the others above this share of its own.

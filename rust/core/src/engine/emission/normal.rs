@@ -6,11 +6,11 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::Family;
-use super::regression::{Regression, specialised};
+use super::regression::Regression;
 use crate::Result;
-use crate::engine::em::{Limits, NO_WEIGHT, Scale};
-use crate::engine::lanes::{Lanes, Tile};
-use crate::engine::vector::{Vector, only, splat};
+use crate::engine::em::{Limits, Scale};
+use crate::engine::lanes::{Cell, Lanes, Tile};
+use crate::engine::vector::{Mask, NO_WEIGHT, Vector, for_both, only, splat};
 
 /// Keeps the square of an sd, and of its inverse, in range when the floor is zero.
 pub const SMALLEST_SD: f64 = 1e-150;
@@ -93,32 +93,52 @@ impl Family for Normal {
 }
 
 impl Normal {
+    /// Merges each row's log-densities into `logs`.
     #[simd]
-    pub fn add_logs<S: Simd>(
+    pub fn combine<S: Simd>(
         &self,
         simd: S,
-        tile: &Tile,
-        d: usize,
-        constants: &[f64],
+        (tile, d, constants): (&Tile, usize, &[f64]),
         logs: &mut [Vector<S>],
+        merge: impl Fn(Vector<S>, Vector<S>) -> Vector<S>,
     ) {
         let (data, cells) = (&self.0, tile.cells());
         let (n, outcomes) = (data.states.len(), &data.outcomes[0].cells[cells.clone()]);
+        let is_plain = self.is_plain(simd, outcomes);
         for (k, &state) in data.states.iter().enumerate() {
             let (mean, sharpness, height) = (constants[k], constants[n + k], constants[2 * n + k]);
             let effects = data.effects(&constants[3 * n..], k);
-            specialised(
-                effects,
+            for_both(
+                is_plain,
                 #[inline(always)]
-                |effects| {
+                |is_plain| {
                     for (step, y) in outcomes.iter().enumerate() {
-                        let y = y.load(simd);
+                        let (y, log) = (y.load(simd), &mut logs[step * d + state]);
+                        let effects = if is_plain { &[] } else { effects };
                         let z = data.predict(-y + mean, effects, cells.start + step) * sharpness;
-                        logs[step * d + state] += only(!y.is_nan(), z.mul_add(-z, height));
+                        let own = z.mul_add(-z, height);
+                        *log = merge(
+                            *log,
+                            if is_plain {
+                                own
+                            } else {
+                                only(y.simd_eq(y), own)
+                            },
+                        );
                     }
                 },
             );
         }
+    }
+
+    /// Whether there are no covariates, and no outcome is missing.
+    #[inline(always)]
+    fn is_plain<S: Simd>(&self, simd: S, outcomes: &[Cell<f64>]) -> bool {
+        let mut seen = Mask::splat(simd, true);
+        for y in outcomes {
+            seen &= y.load(simd).simd_eq(y.load(simd));
+        }
+        seen.all_true() && self.0.covariates.is_empty()
     }
 
     #[simd]
@@ -132,29 +152,36 @@ impl Normal {
     ) {
         let (data, cells) = (&self.0, tile.cells());
         let (n, outcomes) = (data.states.len(), &data.outcomes[0].cells[cells.clone()]);
-        let mut weighted = Vec::new();
+        let is_plain = self.is_plain(simd, outcomes);
+        let mut weighted = vec![
+            splat(simd, 0.0);
+            if data.covariates.is_empty() {
+                0
+            } else {
+                outcomes.len()
+            }
+        ];
         for (k, &state) in data.states.iter().enumerate() {
             let (mean, effects) = (constants[k], data.effects(&constants[3 * n..], k));
             let mut moments = [splat(simd, 0.0); 3];
-            if !effects.is_empty() {
-                weighted.resize(outcomes.len(), splat(simd, 0.0));
-            }
-            specialised(
-                effects,
+            for_both(
+                is_plain,
                 #[inline(always)]
-                |effects| {
+                |is_plain| {
                     for (step, y) in outcomes.iter().enumerate() {
                         let y = y.load(simd);
-                        let seen = !y.is_nan();
-                        let residual =
-                            only(seen, -data.predict(-y + mean, effects, cells.start + step));
-                        let weight = only(seen, posteriors[step * d + state]);
+                        let (mut weight, mut residual) = (posteriors[step * d + state], y - mean);
+                        if !is_plain {
+                            residual = -data.predict(-residual, effects, cells.start + step);
+                            (weight, residual) =
+                                (only(y.simd_eq(y), weight), only(y.simd_eq(y), residual));
+                        }
                         let product = weight * residual;
                         moments[0] += weight;
                         moments[1] += product;
                         moments[2] = product.mul_add(residual, moments[2]);
-                        if !effects.is_empty() {
-                            weighted[step] = product;
+                        if !is_plain && let Some(weighted) = weighted.get_mut(step) {
+                            *weighted = product;
                         }
                     }
                 },

@@ -4,11 +4,11 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::Family;
-use super::regression::{Regression, specialised};
+use super::regression::Regression;
 use crate::Result;
-use crate::engine::em::{Limits, NO_WEIGHT, Scale};
+use crate::engine::em::{Limits, Scale};
 use crate::engine::lanes::{Lanes, Rows, Tile};
-use crate::engine::vector::{Vector, exp, only, splat};
+use crate::engine::vector::{NO_WEIGHT, Vector, exp, for_both, only, splat};
 
 /// Its sums, each by state, are the weighted count, the weighted factor by which the covariates
 /// multiply the mean, and the gradient in each effect.
@@ -81,7 +81,7 @@ impl Poisson {
         let factor = if effects.is_empty() {
             splat(simd, 1.0)
         } else {
-            exp(linear)
+            exp([linear])[0]
         };
         (linear, factor)
     }
@@ -101,10 +101,11 @@ impl Poisson {
         for (k, &state) in data.states.iter().enumerate() {
             let (log_mean, mean) = (constants[k], constants[n + k]);
             let effects = data.effects(&constants[2 * n..], k);
-            specialised(
-                effects,
+            for_both(
+                effects.is_empty(),
                 #[inline(always)]
-                |effects| {
+                |is_plain| {
+                    let effects = if is_plain { &[] } else { effects };
                     for (step, (y, log_factorial)) in
                         outcomes.iter().zip(log_factorials).enumerate()
                     {
@@ -137,10 +138,11 @@ impl Poisson {
             if !effects.is_empty() {
                 residuals.resize(outcomes.len(), splat(simd, 0.0));
             }
-            specialised(
-                effects,
+            for_both(
+                effects.is_empty(),
                 #[inline(always)]
-                |effects| {
+                |is_plain| {
+                    let effects = if is_plain { &[] } else { effects };
                     for (step, y) in outcomes.iter().enumerate() {
                         let (y, weight) = (y.load(simd), posteriors[step * d + state]);
                         let factor = self.factor(simd, effects, cells.start + step).1;

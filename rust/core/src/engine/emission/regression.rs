@@ -14,16 +14,6 @@ pub struct Regression {
     pub covariates: Vec<Arc<Numbers>>,
 }
 
-/// Compiles `work` twice, so that the usual case of no effects pays nothing for them.
-#[inline(always)]
-pub fn specialised(effects: &[f64], mut work: impl FnMut(&[f64])) {
-    if effects.is_empty() {
-        work(&[])
-    } else {
-        work(effects)
-    }
-}
-
 impl Regression {
     pub fn new(
         outcomes: Vec<Arc<Numbers>>,

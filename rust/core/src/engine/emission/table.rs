@@ -9,13 +9,14 @@ use fearless_simd_macros::simd;
 use super::Family;
 use crate::engine::em::{Limits, Scale, share_out};
 use crate::engine::lanes::{Codes, Lanes, Rows, Tile};
-use crate::engine::vector::{LANES, Vector, splat, transpose};
+use crate::engine::vector::quad::{QUAD, Quad, look_up, to_rows};
+use crate::engine::vector::{Vector, for_both};
 use crate::{Error, Result};
 
 const MOST_SYMBOLS: usize = 100_000;
 
 /// Its constants and its sums have a row of one entry a state for a missed look, and then such a
-/// row for each symbol.
+/// row for each symbol. Rows are padded to whole quads.
 pub struct Table {
     codes: Arc<Codes>,
     symbols: usize,
@@ -78,25 +79,24 @@ impl Table {
         out: &mut [T],
         merge: impl Fn(T, Vector<S>) -> T,
     ) {
-        for (step, codes) in self.codes.cells[tile.cells()].iter().enumerate() {
-            let mut rows = [&table[..d]; LANES];
-            for (row, code) in rows.iter_mut().zip(codes.0) {
-                *row = &table[(code + 1) as usize * d..][..d];
-            }
-            let (groups, rest) = out[step * d..][..d].as_chunks_mut::<LANES>();
-            for (k, group) in groups.iter_mut().enumerate() {
-                let mut square = [splat(simd, 0.0); LANES];
-                for (run, row) in square.iter_mut().zip(rows) {
-                    *run = Vector::from_slice(simd, &row[k * LANES..][..LANES]);
+        let cells = &self.codes.cells[tile.cells()];
+        for_both(
+            d <= QUAD,
+            #[inline(always)]
+            |is_narrow| {
+                let d = if is_narrow { d.clamp(1, QUAD) } else { d };
+                for (step, codes) in cells.iter().enumerate() {
+                    let out = &mut out[step * d..][..d];
+                    look_up(
+                        simd,
+                        (table, d),
+                        codes.0.map(row),
+                        #[inline(always)]
+                        |state, entries| out[state] = merge(out[state], entries),
+                    );
                 }
-                for (out, entries) in group.iter_mut().zip(transpose(square)) {
-                    *out = merge(*out, entries);
-                }
-            }
-            for (state, out) in (groups.len() * LANES..d).zip(rest) {
-                *out = merge(*out, Vector::from_fn(simd, |lane| rows[lane][state]));
-            }
-        }
+            },
+        );
     }
 
     #[simd]
@@ -111,22 +111,23 @@ impl Table {
         if self.entries.is_empty() {
             return;
         }
+        let (sums, width) = (sums.as_chunks_mut().0, d.div_ceil(QUAD));
         for (step, codes) in self.codes.cells[tile.cells()].iter().enumerate() {
-            let rows = codes.0.map(|code| (code + 1) as usize * d);
-            let (squares, rest) = posteriors[step * d..][..d].as_chunks();
-            for (k, &square) in squares.iter().enumerate() {
-                for (row, weights) in rows.into_iter().zip(transpose(square)) {
-                    let run = &mut sums[row + k * LANES..][..LANES];
-                    (Vector::from_slice(simd, run) + weights).store_slice(run);
-                }
-            }
-            for (state, weights) in (d - rest.len()..).zip(rest) {
-                for (lane, row) in rows.into_iter().enumerate() {
-                    sums[row + state] += weights[lane];
+            let posteriors = &posteriors[step * d..][..d];
+            for k in 0..width {
+                let weights = to_rows(simd, &posteriors[k * QUAD..]);
+                for (lane, &code) in codes.0.iter().enumerate() {
+                    let sum = &mut sums[row(code) * width + k];
+                    (Quad::load_array(simd, *sum) + weights[lane]).store_array(sum);
                 }
             }
         }
     }
+}
+
+#[inline(always)]
+fn row(code: i32) -> usize {
+    (code + 1) as u32 as usize
 }
 
 impl Family for Table {
@@ -138,7 +139,7 @@ impl Family for Table {
         if self.entries.is_empty() {
             0
         } else {
-            (self.symbols + 1) * d
+            (self.symbols + 1) * d.next_multiple_of(QUAD)
         }
     }
 
@@ -153,16 +154,17 @@ impl Family for Table {
     }
 
     fn constants(&self, d: usize, values: &[f64]) -> Option<Vec<f64>> {
-        let mut table = vec![1.0; (self.symbols + 1) * d];
-        for (entry, &allowed) in table[d..].iter_mut().zip(self.sets.iter().flatten()) {
-            *entry = f64::from(allowed);
+        let width = d.next_multiple_of(QUAD);
+        let mut table = vec![1.0; (self.symbols + 1) * width];
+        for (row, set) in table[width..].chunks_mut(width).zip(&self.sets) {
+            (row.iter_mut().zip(set)).for_each(|(entry, &allowed)| *entry = f64::from(allowed));
         }
         for law in &self.laws {
             let state = self.entries[law[0]].0;
-            (table[d..].chunks_mut(d)).for_each(|row| row[state] = 0.0);
+            (table[width..].chunks_mut(width)).for_each(|row| row[state] = 0.0);
         }
         for (&(state, symbol), &value) in self.entries.iter().zip(values) {
-            table[(symbol + 1) * d + state] = value;
+            table[(symbol + 1) * width + state] = value;
         }
         values.iter().all(|&value| value >= 0.0).then_some(table)
     }

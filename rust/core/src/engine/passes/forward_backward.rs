@@ -12,6 +12,7 @@ use fearless_simd::prelude::*;
 use super::Given;
 use super::sum_product::SumProduct;
 use crate::Result;
+use crate::engine::SPARSE_DENSITY;
 use crate::engine::lanes::Parts;
 use crate::engine::transition::Tabulator;
 use crate::engine::vector::level::dispatch;
@@ -89,7 +90,11 @@ impl Job<'_> {
         };
         // Without a backward sweep, the guard needs every state to be within reach at every row.
         let is_zero = |&entry: &N::Scalar| N::splat(simd, entry).value()[0] == 0.0;
-        if !N::EXACT && goal == Goal::Likelihood && (is_sparse || matrix.iter().any(is_zero)) {
+        let is_narrow = match chain.is_uniform() {
+            true => is_sparse || matrix.iter().any(is_zero),
+            false => engine.pattern.density() < SPARSE_DENSITY,
+        };
+        if !N::EXACT && goal == Goal::Likelihood && is_narrow {
             return Ok(());
         }
 

@@ -1,6 +1,7 @@
 //! The passes over the data.
 
 mod forward_backward;
+mod max_sum;
 mod pool;
 mod recursion;
 mod seams;
@@ -18,7 +19,7 @@ pub use viterbi::viterbi;
 use super::Engine;
 use super::emission::Emission;
 use super::lanes::{Block, Parts};
-use super::vector::{Lanewise, Vector, splat};
+use super::vector::{BATCH, Lanewise, Vector, splat};
 use crate::{Result, parallel};
 
 /// An engine with values that are in range.
@@ -49,7 +50,7 @@ impl Given<'_> {
 
     /// As many steps as keep a tile's buffers in the first-level cache, within reason.
     fn tile_steps(&self) -> usize {
-        (128 / self.engine.chain.states).clamp(4, 64)
+        (128 / BATCH / self.engine.chain.states).clamp(1, 16) * BATCH
     }
 }
 

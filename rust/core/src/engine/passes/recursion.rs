@@ -30,7 +30,6 @@ impl<'a, N: Lanewise> Sweep<'a, N> {
     fn step(&self, index: usize) -> Step<'a, N> {
         Step {
             chain: &self.given.engine.chain,
-            values: self.given.values,
             matrix: self.matrix,
             block: self.tile.block,
             index,
@@ -56,7 +55,7 @@ pub struct Rows<'a, N> {
     pub emitted: &'a [N],
     /// s, with one entry a step.
     pub scales: &'a mut [N],
-    /// Room for two vectors.
+    /// Room for a vector.
     pub scratch: &'a mut [N],
 }
 
@@ -86,42 +85,52 @@ impl<S: Simd, N: Number<S>, T: Transition<S, N>> Recursion<S, N> for T {
         let (shape, block) = (self.shape().clone(), sweep.tile.block);
         // Adding to -0 is free, unlike adding to +0.
         let (d, zero) = (shape.states(), N::constant(simd, -0.0));
-        let (alpha, predicted) = rows.scratch.split_at_mut(d);
-        alpha.copy_from_slice(&rows.alphas[..d]);
-        let (mut alpha, mut predicted) = (shape.local(alpha), shape.local(predicted));
-        let (alpha, predicted) = (alpha.as_mut(), predicted.as_mut());
+        let held = shape.fits_registers::<S>();
+        let (mut local, mut next) = (shape.local(rows.alphas), shape.local(rows.alphas));
+        let (local, next) = (local.as_mut(), next.as_mut());
+        self.adopt(sweep.given.values);
         let Tally {
             mut exponent,
             mut least,
             ..
         } = *tally;
-
-        let mut mass = N::sum(alpha);
+        let mut mass = N::sum(&rows.alphas[..d]);
 
         for (k, index) in sweep.tile.steps.clone().enumerate() {
             let (halvings, scale) = mass.binade();
             // In proportion to the mass, the floor leaves the recursion linear, so that seams can agree.
             let floor = mass * scale * N::constant(simd, N::FLOOR);
             (exponent, rows.scales[k]) = (exponent + halvings, scale);
-            if index > 0 || block.continued != 0 {
-                self.advance(simd, sweep.step(index), alpha, predicted);
-            }
-            if index == 0 {
-                for i in 0..d {
-                    predicted[i] = N::select(block.continued(simd), predicted[i], alpha[i]);
-                }
-            }
+            let (before, stored) = rows.alphas[k * d..][..2 * d].split_at_mut(d);
+            let before = if held { &*local } else { &*before };
+            let alpha = if held { &mut *next } else { &mut *stored };
             let emitted = &rows.emitted[k * d..][..d];
-            let stored = &mut rows.alphas[(k + 1) * d..][..d];
-            mass = zero;
-            for i in 0..d {
-                let next = predicted[i].mul_add(emitted[i] * scale, floor);
-                (stored[i], alpha[i]) = (next, next);
-                (mass, least) = (mass + next, least.min(predicted[i].value()));
+            if index > 0 || block.continued != 0 {
+                mass = zero;
+                self.advance(
+                    simd,
+                    sweep.step(index),
+                    (before, rows.scratch),
+                    #[inline(always)]
+                    |j, predicted| {
+                        let entry = predicted.mul_add(emitted[j] * scale, floor);
+                        (alpha[j], mass) = (entry, mass + entry);
+                        least = least.min(predicted.value());
+                    },
+                );
             }
             if index == 0 {
+                let continued = block.continued(simd);
+                for j in 0..d {
+                    let first = before[j].mul_add(emitted[j] * scale, floor);
+                    alpha[j] = N::select(continued, alpha[j], first);
+                }
                 // A zero in the initial law is exact.
-                least = block.continued(simd).select(least, splat(simd, 1.0));
+                (mass, least) = (N::sum(alpha), continued.select(least, splat(simd, 1.0)));
+            }
+            if held {
+                stored.copy_from_slice(next);
+                local.copy_from_slice(next);
             }
         }
         (tally.exponent, tally.least) = (exponent, least);
@@ -139,10 +148,14 @@ impl<S: Simd, N: Number<S>, T: Transition<S, N>> Recursion<S, N> for T {
     ) -> N {
         let (shape, block) = (self.shape().clone(), sweep.tile.block);
         let d = shape.states();
-        let (beta, weighted) = rows.scratch.split_at_mut(d);
-        beta.copy_from_slice(carried);
-        let (mut beta, mut weighted) = (shape.local(beta), shape.local(weighted));
-        let (beta, weighted) = (beta.as_mut(), weighted.as_mut());
+        let held = shape.fits_registers::<S>();
+        let (mut local_beta, mut local) = (shape.local(carried), shape.local(carried));
+        let beta = if held {
+            local_beta.as_mut()
+        } else {
+            &mut carried[..d]
+        };
+        let local = local.as_mut();
         let mut total = N::constant(simd, 0.0);
 
         for (k, index) in sweep.tile.steps.clone().enumerate().rev() {
@@ -153,24 +166,30 @@ impl<S: Simd, N: Number<S>, T: Transition<S, N>> Recursion<S, N> for T {
             for i in 0..d {
                 let product = beta[i] * (emitted[i] * scale);
                 let posterior = (alpha[i] * beta[i]).value();
-                (weighted[i], stored[i], posteriors[i]) = (product, product, posterior);
                 total = total + beta[i];
+                (stored[i], posteriors[i]) = (product, posterior);
+                if held {
+                    local[i] = product;
+                }
             }
+            let weighted = if held { &*local } else { &*stored };
             if index > 0 || block.continued != 0 {
                 self.retreat(simd, sweep.step(index), before, (weighted, beta), count);
             }
             if index == 0 {
                 let continued = block.continued(simd);
                 for i in 0..d {
-                    beta[i] = N::select(continued, beta[i], weighted[i]);
-                    stored[i] = weighted[i].only(continued);
+                    beta[i] = N::select(continued, beta[i], stored[i]);
+                    stored[i] = stored[i].only(continued);
                 }
             }
         }
         if count {
             self.count_tile(simd, sweep.tile.steps.len(), (rows.alphas, all_weighted));
         }
-        carried.copy_from_slice(beta);
+        if held {
+            carried.copy_from_slice(local_beta.as_mut());
+        }
         total
     }
 

@@ -12,11 +12,10 @@ use fearless_simd_macros::simd;
 
 use super::recursion::{Recursion, Rows, Sweep, Tally};
 use super::{Ends, Given, Goal, Pass, by_size, unrolls};
-use crate::engine::Engine;
-use crate::engine::em::NO_WEIGHT;
 use crate::engine::lanes::{Block, Parts, Tile};
 use crate::engine::transition::{Shared, Varying};
 use crate::engine::vector::{Dense, LANES, Mask, Number, Vector, grow, only, power_of_two, splat};
+use crate::engine::{Engine, SPARSE_DENSITY};
 
 /// With Σ β below this, at most 2^-120 of the likelihood passes through the floor.
 const MOST_BETA: f64 = power_of_two(480);
@@ -67,13 +66,15 @@ fn recursion<S: Simd, N: Number<S>>(simd: S, engine: &Engine) -> Box<dyn Recursi
     let (chain, pattern) = (&engine.chain, engine.pattern.clone());
     if !chain.is_uniform() {
         if const { unrolls::<S>() && !N::EXACT } {
-            let varying = |shape| Box::new(Varying::new(simd, chain, shape));
-            return by_size!(
+            by_size!(
                 chain.states,
                 [2, 3, 4, 5, 6],
-                |shape| Box::new(Varying::new(simd, chain, shape)),
-                varying(pattern)
+                |shape| return Box::new(Varying::new(simd, chain, shape)),
+                ()
             );
+            if pattern.density() >= SPARSE_DENSITY {
+                return Box::new(Varying::new(simd, chain, Dense(chain.states)));
+            }
         }
         return Box::new(Varying::new(simd, chain, pattern));
     }
@@ -99,7 +100,7 @@ impl<S: Simd, N: Number<S>> SumProduct<'_, S, N> {
 
     /// Enough to repay the reading and writing of the sums over pairs of states.
     fn backward_tile_steps(&self) -> usize {
-        self.given.tile_steps().max(16)
+        self.given.tile_steps().max(12)
     }
 
     fn sweep<'a>(&'a self, tile: &'a Tile) -> Sweep<'a, N> {
@@ -178,7 +179,7 @@ impl<S: Simd, N: Number<S>> SumProduct<'_, S, N> {
             }
             if let Some(parts) = &mut filtered {
                 normalise_rows(simd, d, &alphas[d..], values);
-                write_probabilities(simd, &tile, d, values, parts);
+                tile.write(simd, d, values, parts);
             }
             if !keeps {
                 alphas.copy_within(length.., 0);
@@ -242,7 +243,7 @@ impl<S: Simd, N: Number<S>> SumProduct<'_, S, N> {
                 self.given.emission.count(simd, &tile, posteriors, sums);
             }
             if let Some(parts) = &mut smoothed {
-                write_probabilities(simd, &tile, d, posteriors, parts);
+                tile.write(simd, d, posteriors, parts);
             }
         }
         total.value() / weights
@@ -315,21 +316,6 @@ fn normalise_rows<S: Simd, N: Number<S>>(simd: S, d: usize, rows: &[N], out: &mu
     }
 }
 
-/// What the floor lends to a state that is ruled out is written as the zero that it should be.
-#[simd]
-fn write_probabilities<S: Simd>(
-    simd: S,
-    tile: &Tile,
-    d: usize,
-    values: &mut [Vector<S>],
-    parts: &mut Parts<f64>,
-) {
-    for value in &mut *values {
-        *value = only(!value.simd_lt(NO_WEIGHT), *value);
-    }
-    tile.write(simd, d, values, parts);
-}
-
 #[simd]
 fn normalised<S: Simd, N: Number<S>>(_: S, message: &[N]) -> Vec<N> {
     let mut message = message.to_vec();
@@ -381,7 +367,7 @@ impl<S: Simd, N: Number<S>> Pass for SumProduct<'_, S, N> {
             scales: Vec::new(),
             values: vec![splat(self.simd, 0.0); tile],
             weighted: vec![zero; tile],
-            scratch: vec![zero; 2 * d],
+            scratch: vec![zero; d],
             last: vec![zero; d],
             beta: vec![zero; 2 * d],
         }

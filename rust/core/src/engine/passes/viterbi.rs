@@ -1,22 +1,25 @@
-//! The most probable path, in logarithms.
+//! The most probable path.
 //!
 //! A chain that cannot return to a state would never forget how far behind that state has fallen,
-//! and no seam would hold. So pieces with seams may also *leap* from the best state to any other,
-//! at a high price. A best path that takes no leap is the best of the real chain too.
+//! and no seam would hold. So a path may at first *leap* from the best state to any other, at a high
+//! price. That also covers any move whose probability underflows. A best path that takes no leap is
+//! the best of the real chain too, and the others are found again without leaps.
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::u64x8;
 use fearless_simd_macros::simd;
 
-use super::{Ends, Given, Pass, by_size, unrolls};
+use super::max_sum::{Pointers, Retraced, follow, highest, with_pointers, words};
+use super::{Ends, Given, Pass, by_size};
 use crate::Result;
 use crate::engine::Engine;
 use crate::engine::lanes::{Block, Parts, Tile};
 use crate::engine::transition::Tabulator;
 use crate::engine::vector::level::dispatch;
-use crate::engine::vector::{Dense, LANES, Mask, Number, Shape, Vector, Wide, each, grow, splat};
+use crate::engine::vector::{
+    Dense, LANES, Mask, Number, Plain, Vector, Wide, WideScalar, grow, splat,
+};
 
 /// The difference in log score, relative to its size, within which two messages are the same.
 const SEAM_TOLERANCE: f64 = 1e-12;
@@ -31,111 +34,104 @@ pub fn viterbi(given: &Given, out: &mut [i64]) -> Result<Vec<[f64; LANES]>> {
 }
 
 fn decode<S: Simd>(simd: S, given: &Given, out: &mut [i64]) -> Result<Vec<[f64; LANES]>> {
-    let Given { engine, values, .. } = *given;
-    let chain = &engine.chain;
-    let make = || Tabulator::<S, Wide<S>>::new(simd, chain, &engine.pattern);
-    let matrix = match chain.is_uniform().then(|| engine.pool.lease(make)) {
-        Some(mut tabulator) if engine.is_sparse(false) => {
-            tabulator.matrix(chain, values, &engine.pattern)
-        }
-        Some(mut tabulator) => tabulator.matrix(chain, values, &Dense(chain.states)),
-        None => Vec::new(),
-    };
+    let engine = given.engine;
     let mut pass = MaxSum {
         simd,
-        leap: LEAP,
         given,
-        matrix: matrix.into_iter().map(|entry| entry.ln()).collect(),
+        matrix: Matrix::new(simd, given),
+        may_leap: true,
     };
-    let chunks: Vec<_> = (0..engine.chunks.len()).collect();
+    let mut chunks: Vec<_> = (0..engine.chunks.len()).collect();
     let mut parts = engine.lanes.deal(1, out);
     let mut verdicts = super::solve(&pass, &chunks, &mut parts)?;
+
+    let leapt = |parts: &[Parts<i64>]| {
+        let marked = |path: &&mut [i64]| path.first() == Some(&(engine.states() as i64));
+        parts.iter().flatten().any(marked)
+    };
     let seamed = engine.lanes.neighbours.len();
-    let leapt = |path: &&mut [i64]| path.first() == Some(&(chain.states as i64));
-    if parts[..seamed].iter().flatten().any(leapt) {
-        pass.leap = f64::INFINITY;
-        verdicts.splice(
-            ..seamed,
-            super::solve(&pass, &chunks[..seamed], &mut parts)?,
-        );
+    let seams_leapt = leapt(&parts[..seamed]);
+    chunks.retain(|&k| match k < seamed {
+        true => seams_leapt,
+        false => leapt(&parts[engine.chunks[k].clone()]),
+    });
+    pass.may_leap = false;
+    for (&k, verdict) in chunks.iter().zip(super::solve(&pass, &chunks, &mut parts)?) {
+        verdicts[k] = verdict;
     }
     Ok(verdicts.concat())
 }
 
-/// The message ahead is each state's best score, and the one behind is a state.
+/// The logarithm of the operator.
+enum Matrix {
+    /// It is worked out for each row.
+    Varying,
+    Sparse(Vec<f64>),
+    Small(Vec<f64>),
+    Retraced(Retraced),
+}
+
+impl Matrix {
+    fn new<S: Simd>(simd: S, &Given { engine, values, .. }: &Given) -> Self {
+        let (chain, d) = (&engine.chain, engine.states());
+        if !chain.is_uniform() {
+            return Self::Varying;
+        }
+        let make = || Tabulator::<S, Wide<S>>::new(simd, chain, &engine.pattern);
+        let mut tabulator = engine.pool.lease(make);
+        let logs = |matrix: Vec<_>| matrix.into_iter().map(WideScalar::ln).collect::<Vec<_>>();
+        if engine.is_sparse(false) {
+            return Self::Sparse(logs(tabulator.matrix(chain, values, &engine.pattern)));
+        }
+        let matrix = logs(tabulator.matrix(chain, values, &Dense(d)));
+        match d {
+            2 | 3 => Self::Small(matrix),
+            _ => Self::Retraced(Retraced::new(d, &matrix)),
+        }
+    }
+}
+
+/// The message behind is a state. The one ahead is each state's best score and then, if the chain
+/// has passing rows, the logarithm of the operator since the last row that is not one.
 struct MaxSum<'a, S> {
     simd: S,
     given: &'a Given<'a>,
-    /// The logarithm of a uniform chain's matrix.
-    matrix: Vec<f64>,
-    leap: f64,
+    matrix: Matrix,
+    may_leap: bool,
+}
+
+/// What a chain that is not uniform needs to work out one step's matrix.
+struct Varying<S: Simd> {
+    quick: Tabulator<S, Plain<S>>,
+    exact: Tabulator<S, Wide<S>>,
+    matrix: Vec<Vector<S>>,
 }
 
 struct Space<S: Simd> {
-    /// The operator of a chain that is not uniform, and the logarithm of one step's matrix.
-    varying: Option<Tabulator<S, Wide<S>>>,
-    matrix: Vec<Vector<S>>,
+    varying: Option<Varying<S>>,
     logs: Vec<Vector<S>>,
-    /// The current scores, and room for the next.
+    /// The current scores and room for the next; or, to be retraced, those before every step.
     scores: Vec<Vector<S>>,
-    /// By step and state, the best state at the step before; or the number of states, for a leap.
-    pointers: Vec<[u16; LANES]>,
-    /// The scores at each lane's last row.
+    /// The second part of the message ahead.
+    pending: Vec<Vector<S>>,
+    pointers: Vec<Pointers<S>>,
+    /// The message ahead at each lane's last row.
     last: Vec<Vector<S>>,
-    /// The state at the row before each lane's first.
-    origins: [usize; LANES],
+    /// The states at the row before each lane's first, and then at each step.
+    trail: Vec<[u16; LANES]>,
 }
 
-/// The highest score, or a finite number if all are -∞.
+/// An entry of the logarithm of the identity.
 #[inline(always)]
-fn highest<S: Simd>(simd: S, scores: &[Vector<S>]) -> Vector<S> {
-    let mut top = splat(simd, f64::MIN);
-    for &score in scores {
-        top = top.max(score);
-    }
-    top
-}
-
-/// The recursion over one tile. Ties go to the lowest state.
-#[simd]
-fn recur<S: Simd, E: Copy>(
-    simd: S,
-    (tile, leap): (&Tile, f64),
-    (shape, matrix, read): (&impl Shape, &[E], impl Fn(E) -> Vector<S>),
-    (logs, pointers): (&[Vector<S>], &mut [[u16; LANES]]),
-    carried: &mut [Vector<S>],
-) {
-    let (d, matrix) = (shape.states(), &matrix[..shape.slots()]);
-    let (kept, next) = carried.split_at_mut(d);
-    let mut next = shape.local(next);
-    let mut local_scores = shape.local(kept);
-    let (scores, next) = (local_scores.as_mut(), next.as_mut());
-    for (k, index) in tile.steps.clone().enumerate() {
-        let (logs, pointers) = (&logs[k * d..][..d], &mut pointers[k * d..][..d]);
-        let top = highest(simd, scores);
-        for j in 0..d {
-            let (mut best, mut source) = (top - leap, u64x8::splat(simd, d as u64));
-            for (i, slot) in shape.column(j) {
-                let score = scores[i] + read(matrix[slot]);
-                source = score
-                    .simd_gt(best)
-                    .select(u64x8::splat(simd, i as u64), source);
-                best = best.max(score);
-            }
-            (next[j], pointers[j]) = (best, source.to_array().map(|state| state as u16));
-        }
-        if index == 0 {
-            for j in 0..d {
-                next[j] = tile.block.continued(simd).select(next[j], scores[j]);
-            }
-        }
-        for j in 0..d {
-            scores[j] = (next[j] - top) + logs[j];
-        }
-    }
-    next.copy_from_slice(scores);
-    drop(local_scores);
-    kept.copy_from_slice(next);
+fn identity<S: Simd>(simd: S, d: usize, slot: usize) -> Vector<S> {
+    splat(
+        simd,
+        if slot.is_multiple_of(d + 1) {
+            0.0
+        } else {
+            f64::NEG_INFINITY
+        },
+    )
 }
 
 impl<S: Simd> MaxSum<'_, S> {
@@ -143,47 +139,94 @@ impl<S: Simd> MaxSum<'_, S> {
         self.given.engine.chain.states
     }
 
+    fn leap(&self, block: &Block) -> f64 {
+        let is_useful =
+            block.continued | block.unfinished != 0 || matches!(self.matrix, Matrix::Varying);
+        if self.may_leap && is_useful {
+            LEAP
+        } else {
+            f64::INFINITY
+        }
+    }
+
+    /// Works out the matrix of a tile's one step. A passing row leaves it pending, so that the
+    /// state there is summed over.
     #[simd]
-    fn tile(&self, simd: S, space: &mut Space<S>, tile: &Tile) {
-        let (engine, d) = (self.given.engine, self.states());
+    fn tabulate(&self, simd: S, varying: &mut Varying<S>, pending: &mut [Vector<S>], tile: &Tile) {
+        let (chain, cell) = (&self.given.engine.chain, tile.cells().start);
+        let model = (chain, self.given.values);
+        let at = (cell, tile.block.following(simd, tile.steps.start));
+        match self.may_leap {
+            true => varying
+                .quick
+                .logs(simd, model, at, pending, &mut varying.matrix),
+            false => varying
+                .exact
+                .logs(simd, model, at, pending, &mut varying.matrix),
+        }
+        let Some(marks) = &chain.passing else { return };
+        let passes = marks.cells[cell].load(simd).simd_gt(0.0);
+        for (slot, (entry, pending)) in varying.matrix.iter_mut().zip(pending).enumerate() {
+            let nothing = identity(simd, chain.states, slot);
+            (*entry, *pending) = (
+                passes.select(nothing, *entry),
+                passes.select(*entry, nothing),
+            );
+        }
+    }
+
+    /// Returns where the scores after the tile start.
+    #[inline(always)]
+    fn tile(&self, simd: S, space: &mut Space<S>, tile: &Tile) -> usize {
+        let (d, first) = (self.states(), tile.steps.start * self.states());
         let logs = &mut space.logs[..tile.steps.len() * d];
         self.given.emission.logs(simd, tile, logs);
-        let (pointers, scores) = (
-            &mut space.pointers[tile.steps.start * d..],
-            &mut space.scores,
+        let (at, scores) = ((tile, self.leap(tile.block)), &mut space.scores);
+        let rows = (
+            &*logs,
+            space
+                .pointers
+                .get_mut(tile.steps.start * words(d)..)
+                .unwrap_or_default(),
         );
-        let has_seams = tile.block.continued | tile.block.unfinished != 0;
-        let (rows, at) = (
-            (&*logs, pointers),
-            (tile, if has_seams { self.leap } else { f64::INFINITY }),
-        );
-        if let Some(tabulator) = &mut space.varying {
-            let matrix = &mut space.matrix;
-            let cell = (
-                tile.cells().start,
-                tile.block.following(simd, tile.steps.start),
-            );
-            tabulator.prepare(&engine.chain, self.given.values, cell);
-            for (i, row) in matrix.chunks_mut(d).enumerate() {
-                for (log, entry) in row.iter_mut().zip(tabulator.row(i)) {
-                    *log = entry.ln();
-                }
+        let read = |entry| splat(simd, entry);
+        match (&self.matrix, &mut space.varying) {
+            (Matrix::Retraced(matrix), _) => {
+                matrix.advance(simd, at, logs, &mut scores[first..]);
+                return tile.steps.end * d;
             }
-            return recur(simd, at, (&Dense(d), matrix, |entry| entry), rows, scores);
-        }
-        let (matrix, read) = (&self.matrix[..], |entry| splat(simd, entry));
-        if engine.is_sparse(false) {
-            return recur(simd, at, (&engine.pattern, matrix, read), rows, scores);
-        }
-        if const { unrolls::<S>() } {
-            by_size!(
+            (Matrix::Small(matrix), _) => by_size!(
                 d,
-                [2, 3, 4, 5, 6, 7, 8],
-                |shape| return recur(simd, at, (&shape, matrix, read), rows, scores),
-                ()
-            );
+                [2, 3],
+                |shape| with_pointers(simd, at, (&shape, matrix, read), rows, scores),
+                unreachable!("no other size is small")
+            ),
+            (Matrix::Sparse(matrix), _) => {
+                let pattern = &self.given.engine.pattern;
+                with_pointers(simd, at, (pattern, matrix, read), rows, scores);
+            }
+            (Matrix::Varying, varying) => {
+                let varying = varying.get_or_insert_with(|| self.varying());
+                self.tabulate(simd, varying, &mut space.pending, tile);
+                with_pointers(
+                    simd,
+                    at,
+                    (&Dense(d), &varying.matrix, |entry| entry),
+                    rows,
+                    scores,
+                );
+            }
         }
-        recur(simd, at, (&Dense(d), matrix, read), rows, scores);
+        0
+    }
+
+    fn varying(&self) -> Varying<S> {
+        let Engine { chain, pattern, .. } = self.given.engine;
+        Varying {
+            quick: Tabulator::new(self.simd, chain, pattern),
+            exact: Tabulator::new(self.simd, chain, pattern),
+            matrix: vec![splat(self.simd, 0.0); chain.states.pow(2)],
+        }
     }
 
     #[simd]
@@ -195,70 +238,97 @@ impl<S: Simd> MaxSum<'_, S> {
         start: Option<&[Vector<S>]>,
     ) {
         let (d, zero) = (self.states(), splat(simd, 0.0));
-        grow(&mut space.pointers, steps.end * d, [0; LANES]);
-        for i in 0..d {
-            space.scores[i] = start.map_or(zero, |start| start[i]);
-            if steps.start == 0 {
-                let initial = each(self.given.initial(simd, block, i), f64::ln);
-                space.scores[i] = block.continued(simd).select(space.scores[i], initial);
-            }
-            space.last[i] = zero;
-        }
-        let most = if space.varying.is_some() {
-            1
+        let mut first = 0;
+        if let Matrix::Retraced(_) = self.matrix {
+            grow(&mut space.scores, (steps.end + 1) * d, zero);
+            first = steps.start * d;
         } else {
-            self.given.tile_steps()
+            grow(
+                &mut space.pointers,
+                steps.end * words(d),
+                Pointers::splat(simd, 0),
+            );
+        }
+        let continued = block.continued(simd);
+        for (i, score) in space.scores[first..][..d].iter_mut().enumerate() {
+            *score = start.map_or(zero, |start| start[i]);
+            if steps.start == 0 {
+                let initial = Wide::new(self.given.initial(simd, block, i)).ln();
+                *score = continued.select(*score, initial);
+            }
+        }
+        for (slot, entry) in space.pending.iter_mut().enumerate() {
+            *entry = identity(simd, d, slot);
+            if let Some(start) = start {
+                *entry = continued.select(start[d + slot], *entry);
+            }
+        }
+        space.last.fill(zero);
+
+        let most = match self.matrix {
+            Matrix::Varying => 1,
+            _ => self.given.tile_steps(),
         };
         let (ends, mut next) = (block.lengths(simd).min(steps.end as f64), steps.start);
         while next < steps.end {
             let steps = block.first_tile(next..steps.end, most);
             next = steps.end;
-            self.tile(simd, space, &Tile { block, steps });
+            let first = self.tile(simd, space, &Tile { block, steps });
             let ended = ends.simd_eq(next as f64);
             if ended.any_true() {
-                let top = highest(simd, &space.scores[..d]);
-                for (last, &score) in space.last.iter_mut().zip(&space.scores) {
+                let scores = &space.scores[first..][..d];
+                let top = highest(simd, scores);
+                for (last, &score) in space.last.iter_mut().zip(scores) {
                     *last = ended.select(score - top, *last);
+                }
+                for (last, &entry) in space.last[d..].iter_mut().zip(&space.pending) {
+                    *last = ended.select(entry, *last);
                 }
             }
         }
     }
 
-    /// Follows the pointers back from each lane's last row, and writes the states to `paths`.
+    /// Follows the best sources back from each lane's last row, and writes the states to `paths`.
+    #[simd]
     fn backward(
         &self,
+        simd: S,
         space: &mut Space<S>,
         (block, steps): (&Block, usize),
         end: Option<&[Vector<S>]>,
         paths: &mut Parts<i64>,
     ) {
-        let d = self.states();
+        let (d, leap) = (self.states(), self.leap(block));
         let (mut states, mut next) = ([0; LANES], steps);
+        grow(&mut space.trail, steps + 1, states);
         while next > 0 {
             for (lane, piece) in block.pieces.iter().enumerate() {
                 if piece.length.min(steps) == next {
                     states[lane] = match end {
-                        Some(end) if block.unfinished >> lane & 1 == 1 => end[0][lane] as usize,
-                        _ => (0..d).position(|i| space.last[i][lane] == 0.0).unwrap_or(0),
+                        Some(end) if block.unfinished >> lane & 1 == 1 => end[0][lane] as u16,
+                        _ => (0..d).position(|i| space.last[i][lane] == 0.0).unwrap_or(0) as u16,
                     };
                 }
             }
             let tile = block.last_tile(next, next);
             next = tile.start;
+            // All of a path before a leap is marked, so that its first row tells.
             for step in tile.rev() {
-                let pointers = &space.pointers[step * d..][..d];
-                for (lane, (state, path)) in states.iter_mut().zip(&mut *paths).enumerate() {
-                    if let Some(entry) = path.get_mut(step) {
-                        *entry = *state as i64;
+                space.trail[step + 1] = states;
+                states = match &self.matrix {
+                    Matrix::Retraced(matrix) => {
+                        matrix.sources(simd, leap, &space.scores[step * d..], states)
                     }
-                    // All of a path before a leap is marked, so that its first row tells.
-                    *state = pointers
-                        .get(*state)
-                        .map_or(d, |sources| sources[lane].into());
-                }
+                    _ => follow(d, &space.pointers[step * words(d)..], states),
+                };
             }
         }
-        space.origins = states;
+        space.trail[0] = states;
+        for (lane, path) in paths.iter_mut().enumerate() {
+            for (entry, states) in path.iter_mut().zip(&space.trail[1..]) {
+                *entry = states[lane].into();
+            }
+        }
     }
 }
 
@@ -273,17 +343,16 @@ impl<S: Simd> Pass for MaxSum<'_, S> {
     }
 
     fn space(&self) -> Space<S> {
-        let Engine { chain, pattern, .. } = self.engine();
-        let (d, zeros) = (chain.states, |length| vec![splat(self.simd, 0.0); length]);
-        let varying = || Tabulator::new(self.simd, chain, pattern);
+        let (d, zeros) = (self.states(), |length| vec![splat(self.simd, 0.0); length]);
+        let pending = self.engine().chain.passing.as_ref().map_or(0, |_| d * d);
         Space {
-            varying: (!chain.is_uniform()).then(varying),
-            matrix: zeros(if chain.is_uniform() { 0 } else { d * d }),
+            varying: None,
             logs: zeros(self.given.tile_steps() * d),
             scores: zeros(2 * d),
+            pending: zeros(pending),
             pointers: Vec::new(),
-            last: zeros(d),
-            origins: [0; LANES],
+            last: zeros(d + pending),
+            trail: Vec::new(),
         }
     }
 
@@ -309,7 +378,7 @@ impl<S: Simd> Pass for MaxSum<'_, S> {
         steps: usize,
         end: Option<&[Vector<S>]>,
     ) -> Vec<Vector<S>> {
-        self.backward(space, (block, steps), end, &mut Parts::default());
+        self.backward(self.simd, space, (block, steps), end, &mut Parts::default());
         self.sent(space).start
     }
 
@@ -326,8 +395,12 @@ impl<S: Simd> Pass for MaxSum<'_, S> {
         let solve_block = |(block, paths): (&Block, _)| {
             let steps = 0..block.steps();
             self.forward(self.simd, space, Tile { block, steps }, start);
-            self.backward(space, (block, block.steps()), end, paths);
-            let is_possible = |lane| space.last.iter().any(|score| score[lane] == 0.0);
+            self.backward(self.simd, space, (block, block.steps()), end, paths);
+            let is_possible = |lane| {
+                space.last[..self.states()]
+                    .iter()
+                    .any(|score| score[lane] == 0.0)
+            };
             std::array::from_fn(|lane| {
                 if is_possible(lane) {
                     0.0
@@ -341,10 +414,7 @@ impl<S: Simd> Pass for MaxSum<'_, S> {
 
     fn sent(&self, space: &Space<S>) -> Ends<Vector<S>> {
         Ends {
-            start: vec![Vector::load_array(
-                self.simd,
-                space.origins.map(|state| state as f64),
-            )],
+            start: vec![Vector::load_array(self.simd, space.trail[0].map(f64::from))],
             end: space.last.clone(),
         }
     }

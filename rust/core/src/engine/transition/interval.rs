@@ -9,7 +9,7 @@ use fearless_simd_macros::simd;
 
 use super::ladder::Ladder;
 use super::series::{Moves, Series};
-use super::sizes::{Ledger, Setting, Sizes};
+use super::sizes::{Ledger, Sizes};
 use crate::engine::chain::{Chain, kind};
 use crate::engine::vector::{Mask, Number, Shape, Vector, each, only, power_of_two, splat};
 
@@ -27,8 +27,6 @@ enum Travel {
 }
 
 pub struct Interval<S: Simd, N> {
-    pub sizes: Sizes<S, N>,
-
     travel: Travel,
     /// The law of the series: for the whole travel, or for the lowest rung of the ladder.
     moves: Moves<S>,
@@ -48,38 +46,34 @@ pub struct Interval<S: Simd, N> {
 }
 
 impl<S: Simd, N: Number<S>> Interval<S, N> {
-    pub fn new(simd: S, chain: &Chain, shape: &impl Shape) -> Self {
+    pub fn new(simd: S, shape: &impl Shape) -> Self {
         let (zero, nothing) = (N::constant(simd, 0.0), splat(simd, 0.0));
         Self {
-            sizes: Sizes::new(simd, chain, shape),
             travel: Travel::None,
             moves: Moves::new(nothing, nothing, nothing),
             series: Series::new(),
-            ladder: Ladder::new(chain.states),
+            ladder: Ladder::new(shape.states()),
             has_ending: false,
             wait: nothing,
             changes: Mask::splat(simd, false),
             stays: Mask::splat(simd, false),
-            survival: vec![zero; chain.states],
+            survival: vec![zero; shape.states()],
             ending: vec![zero; shape.slots()],
-            travelled: vec![zero; chain.states],
+            travelled: vec![zero; shape.states()],
         }
     }
 
     /// Builds the operator for one cell of the packed columns. It is the identity in lanes that
     /// are not `active`, and zero where the values are out of range.
-    #[simd]
+    #[inline(always)]
     pub fn prepare<H: Shape>(
         &mut self,
         simd: S,
-        setting: &Setting<H>,
+        (chain, sizes): (&Chain, &Sizes<S, N, H>),
         (cell, active): (usize, Mask<S>),
-        ledger: &mut Ledger<S, N>,
     ) {
-        let (chain, shape) = (setting.chain, &setting.slots.shape);
-        self.sizes.prepare(simd, setting, (cell, active));
         let gap = only(active, chain.gaps.load(simd, cell));
-        let sound = self.sizes.in_range & (gap * self.sizes.pace).simd_le(MOST_MOVES);
+        let sound = !active | (sizes.in_range & (gap * sizes.pace).simd_le(MOST_MOVES));
         let (gap, kinds) = (only(sound, gap), only(active, chain.kinds.load(simd, cell)));
 
         let entry = kinds.simd_eq(f64::from(kind::ENTRY));
@@ -93,7 +87,7 @@ impl<S: Simd, N: Number<S>> Interval<S, N> {
             (gap, entry | continuous, !entry)
         };
 
-        let (mean, nothing) = (only(!waits, span * self.sizes.pace), splat(simd, 0.0));
+        let (mean, nothing) = (only(!waits, span * sizes.pace), splat(simd, 0.0));
         let unrecorded = kinds.simd_eq(f64::from(kind::POISSON));
         self.moves = match chain.discrete {
             true => Moves::new(nothing, nothing, mean),
@@ -102,10 +96,10 @@ impl<S: Simd, N: Number<S>> Interval<S, N> {
         // A ladder costs about as much as one short series for each state.
         self.travel = if mean.simd_eq(0.0).all_true() {
             Travel::None
-        } else if self.moves.terms <= (32 * (shape.states() + 1)).min(MOST_TERMS) {
+        } else if self.moves.terms <= (32 * (sizes.shape.states() + 1)).min(MOST_TERMS) {
             Travel::Series
         } else {
-            self.build_ladder(simd, shape, ledger);
+            self.build_ladder(simd, sizes);
             Travel::Ladder
         };
 
@@ -113,37 +107,43 @@ impl<S: Simd, N: Number<S>> Interval<S, N> {
         if self.has_ending {
             (self.wait, self.changes, self.stays) =
                 (only(waits, span), changes & sound, stays & sound);
-            self.prepare_ending(simd, setting, gap.simd_eq(0.0) & sound);
+            self.prepare_ending(simd, (chain, sizes), gap.simd_eq(0.0) & sound);
         }
     }
 
     #[cold]
-    fn build_ladder(&mut self, simd: S, shape: &impl Shape, ledger: &mut Ledger<S, N>) {
+    fn build_ladder<H: Shape>(&mut self, simd: S, sizes: &Sizes<S, N, H>) {
         self.moves = self.ladder.plan(simd, &self.moves);
-        for i in 0..shape.states() {
-            let (walk, row) = ((shape, &self.sizes.walk[..]), self.ladder.base_row(i));
-            row[i] = N::constant(simd, 1.0);
-            (self.series).advance(simd, walk, &self.moves, row, &mut ledger.scratch);
+        for i in 0..sizes.shape.states() {
+            self.advance_unit(simd, sizes, i);
+            self.ladder.base_row(i).copy_from_slice(&self.travelled);
         }
         self.ladder.build(simd);
     }
 
+    /// Makes `travelled` row `i` of the series.
+    fn advance_unit<H: Shape>(&mut self, simd: S, sizes: &Sizes<S, N, H>, i: usize) {
+        self.travelled.fill(N::constant(simd, 0.0));
+        self.travelled[i] = N::constant(simd, 1.0);
+        (self.series).advance(simd, sizes.walk(), &self.moves, &mut self.travelled);
+    }
+
     #[inline(always)]
-    fn prepare_ending<H: Shape>(&mut self, simd: S, setting: &Setting<H>, instant: Mask<S>) {
-        let Setting {
-            chain,
-            values,
-            slots,
-        } = *setting;
-        let sizes = &self.sizes;
+    fn prepare_ending<H: Shape>(
+        &mut self,
+        simd: S,
+        (chain, sizes): (&Chain, &Sizes<S, N, H>),
+        instant: Mask<S>,
+    ) {
+        let (slots, values) = (&sizes.slots, &sizes.values);
         let (d, one, waits) = (
-            slots.shape.states(),
+            sizes.shape.states(),
             N::constant(simd, 1.0),
             self.wait.simd_gt(0.0),
         );
         let (survival, ending) = (
             &mut self.survival[..d],
-            &mut self.ending[..slots.shape.slots()],
+            &mut self.ending[..sizes.shape.slots()],
         );
         for (i, &slot) in slots.diagonal[..d].iter().enumerate() {
             survival[i] = one;
@@ -169,21 +169,13 @@ impl<S: Simd, N: Number<S>> Interval<S, N> {
 
     /// to = from · operator
     #[inline(always)]
-    pub fn advance<H: Shape>(
-        &mut self,
-        simd: S,
-        shape: &H,
-        (from, to): (&[N], &mut [N]),
-        ledger: &mut Ledger<S, N>,
-    ) {
-        let d = shape.states();
-        let (walk, travelled) = ((shape, &self.sizes.walk[..]), &mut self.travelled[..d]);
+    pub fn advance<H: Shape>(&mut self, simd: S, sizes: &Sizes<S, N, H>, from: &[N], to: &mut [N]) {
+        let (shape, d) = (&sizes.shape, sizes.shape.states());
+        let travelled = &mut self.travelled[..d];
         travelled.copy_from_slice(&from[..d]);
         match self.travel {
             Travel::None => {}
-            Travel::Series => {
-                (self.series).advance(simd, walk, &self.moves, travelled, &mut ledger.scratch)
-            }
+            Travel::Series => (self.series).advance(simd, sizes.walk(), &self.moves, travelled),
             Travel::Ladder => self.ladder.advance(simd, travelled),
         }
         match self.has_ending {
@@ -198,27 +190,25 @@ impl<S: Simd, N: Number<S>> Interval<S, N> {
     pub fn retreat<H: Shape>(
         &mut self,
         simd: S,
-        (chain, shape): (&Chain, &H),
+        (chain, sizes): (&Chain, &Sizes<S, N, H>),
         (from, to): (&[N], &mut [N]),
         ledger: &mut Ledger<S, N>,
         count: bool,
     ) {
+        let shape = &sizes.shape;
         let (from, to) = (&from[..shape.states()], &mut to[..shape.states()]);
         match self.has_ending {
             true => shape.retreat(simd, (&self.ending, |entry| entry), from, to),
             false => to.copy_from_slice(from),
         }
         if count && self.has_ending {
-            self.count_ending(simd, chain, (from, to), ledger);
+            self.count_ending(simd, (chain, &sizes.stays), (from, to), ledger);
         }
         match self.travel {
             Travel::None => {}
             Travel::Series => {
-                let (walk, gradient) = (
-                    (shape, &self.sizes.walk[..]),
-                    count.then_some(&mut ledger.walk[..]),
-                );
-                (self.series).retreat(simd, walk, to, &mut ledger.scratch, gradient);
+                let gradient = count.then_some(&mut ledger.walk[..]);
+                (self.series).retreat(simd, sizes.walk(), to, &mut ledger.scratch, gradient);
             }
             Travel::Ladder => self.ladder.retreat(simd, to, count),
         }
@@ -229,7 +219,7 @@ impl<S: Simd, N: Number<S>> Interval<S, N> {
     fn count_ending(
         &self,
         simd: S,
-        chain: &Chain,
+        (chain, stays): (&Chain, &[Vector<S>]),
         (after, before): (&[N], &[N]),
         ledger: &mut Ledger<S, N>,
     ) {
@@ -249,7 +239,7 @@ impl<S: Simd, N: Number<S>> Interval<S, N> {
         // In discrete time, each step of a wait is a move that stays put.
         for (sum, &(i, j)) in ledger.direct.iter_mut().zip(&chain.moves) {
             if i == j {
-                let stay = self.sizes.stays[i];
+                let stay = stays[i];
                 *sum = *sum + N::new(only(stay.simd_gt(0.0), ledger.waited[i] / stay));
             }
         }
@@ -260,22 +250,24 @@ impl<S: Simd, N: Number<S>> Interval<S, N> {
 
     /// Ends the counting for this interval.
     #[inline(always)]
-    pub fn close(&mut self, simd: S, shape: &impl Shape, ledger: &mut Ledger<S, N>) {
+    pub fn close<H: Shape>(&mut self, simd: S, sizes: &Sizes<S, N, H>, ledger: &mut Ledger<S, N>) {
         if self.travel == Travel::Ladder {
-            self.descend_ladder(simd, shape, ledger);
+            self.descend_ladder(simd, sizes, ledger);
         }
     }
 
     #[cold]
-    fn descend_ladder(&mut self, simd: S, shape: &impl Shape, ledger: &mut Ledger<S, N>) {
-        let (d, walk) = (shape.states(), (shape, &self.sizes.walk[..]));
-        for (i, row) in self.ladder.descend(simd).chunks_mut(d).enumerate() {
-            let unit = &mut self.travelled;
-            unit.fill(N::constant(simd, 0.0));
-            unit[i] = N::constant(simd, 1.0);
-            (self.series).advance(simd, walk, &self.moves, unit, &mut ledger.scratch);
-            let gradient = Some(&mut ledger.walk[..]);
-            (self.series).retreat(simd, walk, row, &mut ledger.scratch, gradient);
+    fn descend_ladder<H: Shape>(
+        &mut self,
+        simd: S,
+        sizes: &Sizes<S, N, H>,
+        ledger: &mut Ledger<S, N>,
+    ) {
+        self.ladder.descend(simd);
+        for i in 0..sizes.shape.states() {
+            self.advance_unit(simd, sizes, i);
+            let (row, gradient) = (self.ladder.base_gradient(i), Some(&mut ledger.walk[..]));
+            (self.series).retreat(simd, sizes.walk(), row, &mut ledger.scratch, gradient);
         }
     }
 }

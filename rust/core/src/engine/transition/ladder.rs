@@ -10,6 +10,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::series::Moves;
+use super::squares::{descend, square};
 use crate::engine::vector::{Dense, Number, Shape, each, only, power_of_two, splat};
 
 pub struct Ladder<N> {
@@ -93,10 +94,9 @@ impl<N> Ladder<N> {
     {
         let (d, size) = (self.shape.states(), self.shape.slots());
         for rung in 1..self.weights.len() {
-            let (lower, upper) = self.matrices[(rung - 1) * size..].split_at_mut(size);
-            for (row, squared) in lower.chunks(d).zip(upper.chunks_mut(d)) {
-                advance(simd, lower, row, squared);
-                N::normalise(squared);
+            square(simd, &self.shape, &mut self.matrices[(rung - 1) * size..]);
+            for row in self.matrices[rung * size..][..size].chunks_mut(d) {
+                N::normalise(row);
             }
         }
     }
@@ -153,25 +153,23 @@ impl<N> Ladder<N> {
         }
     }
 
-    /// Carries the counted gradients down through the squarings, and returns that in M_0.
-    #[simd]
-    pub fn descend<S: Simd>(&mut self, simd: S) -> &mut [N]
+    /// Carries the counted gradients down through the squarings, to M_0.
+    pub fn descend<S: Simd>(&mut self, simd: S)
     where
         N: Number<S>,
     {
-        let (d, size) = (self.shape.states(), self.shape.slots());
-        for rung in (0..self.weights.len() - 1).rev() {
-            let matrix = &self.matrices[rung * size..][..size];
-            let (lower, upper) = self.gradients[rung * size..].split_at_mut(size);
-            self.shape.add_outer(simd, d, (matrix, upper), lower);
-            for (row, above) in lower.chunks_mut(d).zip(upper.chunks(d)) {
-                retreat(simd, matrix, above, &mut self.scratch);
-                for (entry, &part) in row.iter_mut().zip(&self.scratch) {
-                    *entry = *entry + part;
-                }
-            }
-        }
-        &mut self.gradients[..size]
+        descend(
+            simd,
+            &self.shape,
+            &self.matrices,
+            &mut self.gradients,
+            &mut self.scratch,
+        );
+    }
+
+    /// Row `i` of the gradient in M_0, after [`Self::descend`].
+    pub fn base_gradient(&mut self, i: usize) -> &mut [N] {
+        &mut self.gradients[i * self.shape.0..][..self.shape.0]
     }
 }
 

@@ -5,26 +5,38 @@ mod ladder;
 mod series;
 mod shared;
 mod sizes;
+mod squares;
 
 use fearless_simd::Simd;
+use fearless_simd_macros::simd;
 
 pub use shared::{Shared, Tabulator};
 
 use super::chain::Chain;
 use super::lanes::Block;
-use super::vector::{Lanewise, Number, Shape};
+use super::vector::{Lanewise, Mask, Number, Shape};
 use interval::Interval;
-use sizes::{Ledger, Setting, Slots};
+use sizes::{Ledger, Sizes};
 
 /// One step of a block, under given values.
 #[derive(Clone, Copy)]
 pub struct Step<'a, N: Lanewise> {
     pub chain: &'a Chain,
-    pub values: &'a [f64],
     /// The matrix of a uniform chain.
     pub matrix: &'a [N::Scalar],
     pub block: &'a Block,
     pub index: usize,
+}
+
+impl<N: Lanewise> Step<'_, N> {
+    /// The cell in the packed columns, and the lanes that have an interval there.
+    #[inline(always)]
+    fn at<S: Simd>(&self, simd: S) -> (usize, Mask<S>) {
+        (
+            self.block.cell + self.index,
+            self.block.following(simd, self.index),
+        )
+    }
 }
 
 pub trait Transition<S: Simd, N: Number<S>>: Send + 'static {
@@ -32,8 +44,17 @@ pub trait Transition<S: Simd, N: Number<S>>: Send + 'static {
 
     fn shape(&self) -> &Self::Shape;
 
-    /// to = from · operator
-    fn advance(&mut self, simd: S, step: Step<N>, from: &[N], to: &mut [N]);
+    /// Takes the model's values, before a run of steps forward.
+    fn adopt(&mut self, _values: &[f64]) {}
+
+    /// Gives `visit` each entry of from · operator, by position. `scratch` has room for a vector.
+    fn advance(
+        &mut self,
+        simd: S,
+        step: Step<N>,
+        from_and_scratch: (&[N], &mut [N]),
+        visit: impl FnMut(usize, N),
+    );
 
     /// to = operator · from, for a step that last advanced `before`.
     ///
@@ -58,25 +79,61 @@ pub trait Transition<S: Simd, N: Number<S>>: Send + 'static {
 
 /// Steps by an operator that is built for each row.
 pub struct Varying<S: Simd, N, H> {
-    slots: Slots<H>,
+    /// Those of the latest step. Steps whose covariates are the same share them.
+    sizes: Sizes<S, N, H>,
     ledger: Ledger<S, N>,
     /// The first steps of a block each keep their interval for the backward pass. All later ones
     /// share the last, so it comes with the step that it holds.
     intervals: Vec<(usize, Interval<S, N>)>,
     most_kept: usize,
-    /// Without effects all intervals have the same sizes, so any one can settle for them all.
-    unsettled: Option<usize>,
+    /// Whether the ledger holds gradients that were counted under the current sizes.
+    is_unsettled: bool,
 }
 
 impl<S: Simd, N: Number<S>, H: Shape> Varying<S, N, H> {
     pub fn new(simd: S, chain: &Chain, shape: H) -> Self {
+        let d = chain.states;
+        // Two squarings repay their cost within a step if there are few states, and else need sharing.
+        let has_long_series = !chain.discrete && !chain.moves_at_most_once();
+        let pays =
+            has_long_series && shape.slots() == d * d && (d <= 8 || chain.effects.is_empty());
+        let sizes = Sizes::new(simd, chain, shape, if pays { 2 } else { 0 });
         Self {
-            ledger: Ledger::new(simd, chain, &shape),
-            slots: Slots::new(chain, shape),
+            ledger: Ledger::new(simd, chain, &sizes),
+            sizes,
             intervals: Vec::new(),
-            unsettled: None,
-            most_kept: (512 / chain.states.pow(2)).clamp(1, 32),
+            is_unsettled: false,
+            most_kept: (512 / d).min(4096 / (d * d)).max(1),
         }
+    }
+
+    fn settle(&mut self, simd: S, chain: &Chain) {
+        if std::mem::take(&mut self.is_unsettled) {
+            self.sizes.settle(simd, chain, &mut self.ledger);
+        }
+    }
+
+    /// Makes the sizes those of a step.
+    #[inline(always)]
+    fn update(&mut self, simd: S, step: Step<N>) {
+        if !self.sizes.serve(simd, step.chain, step.at(simd)) {
+            self.settle(simd, step.chain);
+            self.sizes.compute(simd, step.chain, step.at(simd));
+        }
+    }
+
+    /// Builds a step's interval, and applies it.
+    #[simd]
+    fn travel(&mut self, simd: S, step: Step<N>, from: &[N], to: &mut [N]) {
+        let position = step.index.min(self.most_kept - 1);
+        while self.intervals.len() <= position {
+            self.intervals
+                .push((0, Interval::new(simd, &self.sizes.shape)));
+        }
+        let (held, interval) = &mut self.intervals[position];
+        *held = step.index;
+        interval.prepare(simd, (step.chain, &self.sizes), step.at(simd));
+        interval.advance(simd, &self.sizes, from, to);
     }
 }
 
@@ -84,38 +141,30 @@ impl<S: Simd, N: Number<S>, H: Shape> Transition<S, N> for Varying<S, N, H> {
     type Shape = H;
 
     fn shape(&self) -> &H {
-        &self.slots.shape
+        &self.sizes.shape
+    }
+
+    fn adopt(&mut self, values: &[f64]) {
+        self.sizes.adopt(values);
     }
 
     #[inline(always)]
-    fn advance(&mut self, simd: S, step: Step<N>, from: &[N], to: &mut [N]) {
-        let Step {
-            chain,
-            values,
-            block,
-            index,
-            ..
-        } = step;
-        let slots = &self.slots;
-        let position = index.min(self.most_kept - 1);
-        while self.intervals.len() <= position {
-            self.intervals
-                .push((0, Interval::new(simd, chain, &slots.shape)));
+    fn advance(
+        &mut self,
+        simd: S,
+        step: Step<N>,
+        (from, to): (&[N], &mut [N]),
+        mut visit: impl FnMut(usize, N),
+    ) {
+        // Settling between blocks keeps the order of the sums from depending on earlier work.
+        if !step.chain.covariates.is_empty() {
+            self.settle(simd, step.chain);
         }
-        let (held, interval) = &mut self.intervals[position];
-        *held = index;
-        let at = (block.cell + index, block.following(simd, index));
-        interval.prepare(
-            simd,
-            &Setting {
-                chain,
-                values,
-                slots,
-            },
-            at,
-            &mut self.ledger,
-        );
-        interval.advance(simd, &slots.shape, (from, to), &mut self.ledger);
+        self.update(simd, step);
+        self.travel(simd, step, from, to);
+        for (j, &entry) in to[..self.sizes.shape.states()].iter().enumerate() {
+            visit(j, entry);
+        }
     }
 
     #[inline(always)]
@@ -128,18 +177,15 @@ impl<S: Simd, N: Number<S>, H: Shape> Transition<S, N> for Varying<S, N, H> {
         count: bool,
     ) {
         let position = step.index.min(self.most_kept - 1);
+        self.update(simd, step);
         if self.intervals[position].0 != step.index {
-            self.advance(simd, step, before, to);
+            self.travel(simd, step, before, to);
         }
-        let (chain, shape, ledger) = (step.chain, &self.slots.shape, &mut self.ledger);
-        let interval = &mut self.intervals[position].1;
-        interval.retreat(simd, (chain, shape), (from, to), ledger, count);
+        let (interval, ledger) = (&mut self.intervals[position].1, &mut self.ledger);
+        interval.retreat(simd, (step.chain, &self.sizes), (from, to), ledger, count);
         if count {
-            interval.close(simd, shape, ledger);
-            match chain.effects.is_empty() {
-                true => self.unsettled = Some(position),
-                false => interval.sizes.settle(simd, chain, &self.slots, ledger),
-            }
+            interval.close(simd, &self.sizes, ledger);
+            self.is_unsettled = true;
         }
     }
 
@@ -147,9 +193,7 @@ impl<S: Simd, N: Number<S>, H: Shape> Transition<S, N> for Varying<S, N, H> {
     fn count_tile(&mut self, _: S, _: usize, _: (&[N], &[N])) {}
 
     fn drain(&mut self, simd: S, chain: &Chain, sums: &mut [f64]) -> Vec<N::Scalar> {
-        if let Some(position) = self.unsettled.take() {
-            (self.intervals[position].1.sizes).settle(simd, chain, &self.slots, &mut self.ledger);
-        }
+        self.settle(simd, chain);
         self.ledger.drain(simd, sums);
         Vec::new()
     }

@@ -4,8 +4,10 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
+use super::series::Walk;
+use super::squares::{descend, square};
 use crate::engine::chain::Chain;
-use crate::engine::vector::{Mask, Number, Shape, Vector, exp, only, power_of_two, splat};
+use crate::engine::vector::{BATCH, Mask, Number, Shape, Vector, exp, only, power_of_two, splat};
 
 /// The rate of uniformisation if no state has a way out.
 const SLOWEST: f64 = power_of_two(-200);
@@ -13,23 +15,16 @@ const SLOWEST: f64 = power_of_two(-200);
 /// Only the flow of a move whose base is zero can reach this bound, which keeps their product zero.
 const MOST_FLOW: f64 = 1e300;
 
-/// A chain, its values, and where its moves lie in a matrix of some shape.
-pub struct Setting<'a, H> {
-    pub chain: &'a Chain,
-    pub values: &'a [f64],
-    pub slots: &'a Slots<H>,
-}
-
-pub struct Slots<H> {
-    pub shape: H,
+/// Where a chain's moves lie in a matrix of some shape.
+pub struct Slots {
     pub moves: Vec<usize>,
     pub diagonal: Vec<usize>,
     /// The chance that a state keeps without any move: 1 if a discrete chain gives it none.
     inert: Vec<f64>,
 }
 
-impl<H: Shape> Slots<H> {
-    pub fn new(chain: &Chain, shape: H) -> Self {
+impl Slots {
+    fn new(chain: &Chain, shape: &impl Shape) -> Self {
         let mut inert = vec![f64::from(chain.discrete); chain.states];
         for &(i, _) in &chain.moves {
             inert[i] = 0.0;
@@ -37,7 +32,6 @@ impl<H: Shape> Slots<H> {
         Self {
             moves: chain.moves.iter().map(|&(i, j)| shape.slot(i, j)).collect(),
             diagonal: (0..chain.states).map(|i| shape.slot(i, i)).collect(),
-            shape,
             inert,
         }
     }
@@ -58,13 +52,13 @@ pub struct Ledger<S: Simd, N> {
 }
 
 impl<S: Simd, N: Number<S>> Ledger<S, N> {
-    pub fn new(simd: S, chain: &Chain, shape: &impl Shape) -> Self {
+    pub fn new<H>(simd: S, chain: &Chain, sizes: &Sizes<S, N, H>) -> Self {
         let (zero, nothing) = (N::constant(simd, 0.0), splat(simd, 0.0));
         Self {
-            walk: vec![zero; shape.slots()],
+            walk: vec![zero; sizes.walk.len()],
             direct: vec![zero; chain.moves.len()],
             waited: vec![nothing; chain.states],
-            scratch: vec![zero; 2 * chain.states],
+            scratch: vec![zero; chain.states],
             flows: vec![nothing; chain.moves.len()],
             sums: vec![nothing; chain.sums()],
         }
@@ -80,9 +74,13 @@ impl<S: Simd, N: Number<S>> Ledger<S, N> {
 }
 
 /// Rates, or in discrete time probabilities. All are zero in a lane where any is out of range.
-pub struct Sizes<S: Simd, N> {
-    /// What they were last computed from.
-    bases: Option<Vec<f64>>,
+pub struct Sizes<S: Simd, N, H> {
+    pub shape: H,
+    pub slots: Slots,
+    /// The chain's values.
+    pub values: Vec<f64>,
+    /// Whether the sizes were computed from those, and from `covariates`.
+    is_current: bool,
     covariates: Vec<Vector<S>>,
     /// For each move, its size over its base.
     pub multipliers: Vec<Vector<S>>,
@@ -95,15 +93,19 @@ pub struct Sizes<S: Simd, N> {
     pub pace: Vector<S>,
     /// 1 / q, which is the derivative of the walk in a size.
     slope: N,
-    /// The stochastic matrix of one step: I + A / q, or a discrete chain's own.
-    pub walk: Vec<N>,
+    /// The stochastic matrix of one step: I + A / q, or a discrete chain's own. Its repeated
+    /// squares follow.
+    walk: Vec<N>,
+    squarings: usize,
 }
 
-impl<S: Simd, N: Number<S>> Sizes<S, N> {
-    pub fn new(simd: S, chain: &Chain, shape: &impl Shape) -> Self {
+impl<S: Simd, N: Number<S>, H: Shape> Sizes<S, N, H> {
+    pub fn new(simd: S, chain: &Chain, shape: H, squarings: usize) -> Self {
         let (zero, nothing) = (N::constant(simd, 0.0), splat(simd, 0.0));
         Self {
-            bases: None,
+            slots: Slots::new(chain, &shape),
+            values: vec![0.0; chain.values()],
+            is_current: false,
             covariates: vec![nothing; chain.covariates.len()],
             multipliers: vec![nothing; chain.moves.len()],
             exits: vec![nothing; chain.states],
@@ -111,26 +113,48 @@ impl<S: Simd, N: Number<S>> Sizes<S, N> {
             in_range: Mask::splat(simd, true),
             pace: nothing,
             slope: zero,
-            walk: vec![zero; shape.slots()],
+            walk: vec![zero; (1 + squarings) * shape.slots()],
+            squarings,
+            shape,
         }
     }
 
-    /// Computes the sizes for one cell, taking the covariates as zero where it is not `active`.
-    #[simd]
-    pub fn prepare<H: Shape>(&mut self, simd: S, setting: &Setting<H>, at: (usize, Mask<S>)) {
-        let Setting {
-            chain,
-            values,
-            slots,
-        } = *setting;
-        let bases = &values[..chain.moves.len()];
-        if chain.effects.is_empty() && self.bases.as_deref() == Some(bases) {
-            return;
+    #[inline(always)]
+    pub fn walk(&self) -> Walk<'_, H, N> {
+        Walk {
+            shape: &self.shape,
+            matrices: &self.walk,
+            stride: 1 << self.squarings,
         }
-        bases.clone_into(self.bases.get_or_insert_default());
-        self.multiply(simd, chain, values, at);
+    }
 
-        let (d, one) = (slots.shape.states(), splat(simd, 1.0));
+    /// Takes the chain's values from the start of a model's.
+    pub fn adopt(&mut self, values: &[f64]) {
+        let values = &values[..self.values.len()];
+        if self.values != values {
+            self.values.copy_from_slice(values);
+            self.is_current = false;
+        }
+    }
+
+    /// Whether these are already the sizes for one cell, in the lanes that are `active`.
+    #[inline(always)]
+    pub fn serve(&self, simd: S, chain: &Chain, (cell, active): (usize, Mask<S>)) -> bool {
+        let mut changed = Mask::splat(simd, false);
+        for (x, column) in self.covariates.iter().zip(&chain.covariates) {
+            changed |= x.simd_ne(column.cells[cell].load(simd));
+        }
+        self.is_current && (changed & active).all_false()
+    }
+
+    /// Computes the sizes for one cell. Lanes that are not `active` keep their covariates.
+    #[simd]
+    pub fn compute(&mut self, simd: S, chain: &Chain, at: (usize, Mask<S>)) {
+        self.multiply(simd, chain, at);
+        self.is_current = true;
+
+        let (slots, values) = (&self.slots, &self.values[..]);
+        let (d, one) = (self.shape.states(), splat(simd, 1.0));
         let (exits, stays) = (&mut self.exits[..d], &mut self.stays[..d]);
         let multipliers = &mut self.multipliers[..];
         for i in 0..d {
@@ -170,7 +194,7 @@ impl<S: Simd, N: Number<S>> Sizes<S, N> {
         }
 
         let pace = in_range.select(fastest, one);
-        let (inverse, walk) = (pace.recip(), &mut self.walk[..slots.shape.slots()]);
+        let (inverse, walk) = (pace.recip(), &mut self.walk[..self.shape.slots()]);
         for (i, &slot) in slots.diagonal[..d].iter().enumerate() {
             walk[slot] = N::new(if chain.discrete {
                 stays[i]
@@ -182,47 +206,56 @@ impl<S: Simd, N: Number<S>> Sizes<S, N> {
         for ((&slot, &multiplier), &base) in slots.moves.iter().zip(&*multipliers).zip(values) {
             walk[slot] = N::new(multiplier * base) * slope;
         }
+        for rung in 0..self.squarings {
+            square(
+                simd,
+                &self.shape,
+                &mut self.walk[rung * self.shape.slots()..],
+            );
+        }
         (self.in_range, self.pace, self.slope) = (in_range, pace, slope);
     }
 
     #[inline(always)]
-    fn multiply(
-        &mut self,
-        simd: S,
-        chain: &Chain,
-        values: &[f64],
-        (cell, active): (usize, Mask<S>),
-    ) {
+    fn multiply(&mut self, simd: S, chain: &Chain, (cell, active): (usize, Mask<S>)) {
         let (multipliers, covariates) = (&mut self.multipliers[..], &mut self.covariates[..]);
+        for (x, column) in covariates.iter_mut().zip(&chain.covariates) {
+            *x = active.select(column.cells[cell].load(simd), *x);
+        }
         if chain.effects.is_empty() {
             return multipliers.fill(splat(simd, 1.0));
         }
-        for (x, column) in covariates.iter_mut().zip(&chain.covariates) {
-            *x = only(active, column.cells[cell].load(simd));
-        }
         multipliers.fill(splat(simd, 0.0));
-        for (&(m, covariate), &effect) in chain.effects.iter().zip(&values[chain.moves.len()..]) {
+        let effects = &self.values[chain.moves.len()..];
+        for (&(m, covariate), &effect) in chain.effects.iter().zip(effects) {
             multipliers[m] = covariates[covariate].mul_add(effect, multipliers[m]);
         }
-        for multiplier in multipliers {
-            *multiplier = exp(*multiplier);
+        let (batches, rest) = multipliers.as_chunks_mut::<BATCH>();
+        for batch in batches {
+            *batch = exp(*batch);
+        }
+        for multiplier in rest {
+            [*multiplier] = exp([*multiplier]);
         }
     }
 
     /// Empties into the ledger's sums the gradients that were counted under these sizes.
     #[simd]
-    pub fn settle<H: Shape>(
-        &self,
-        simd: S,
-        chain: &Chain,
-        slots: &Slots<H>,
-        ledger: &mut Ledger<S, N>,
-    ) {
-        let Some(bases) = &self.bases else { return };
+    pub fn settle(&self, simd: S, chain: &Chain, ledger: &mut Ledger<S, N>) {
+        if self.squarings > 0 {
+            descend(
+                simd,
+                &self.shape,
+                &self.walk,
+                &mut ledger.walk,
+                &mut ledger.scratch,
+            );
+        }
+        let (slots, bases) = (&self.slots, &self.values);
         let (zero, nothing) = (N::constant(simd, 0.0), splat(simd, 0.0));
-        let (d, count) = (slots.shape.states(), chain.moves.len());
+        let (d, count) = (self.shape.states(), chain.moves.len());
         let (walk, exposures) = (
-            &mut ledger.walk[..slots.shape.slots()],
+            &mut ledger.walk[..self.shape.slots()],
             &mut ledger.waited[..d],
         );
         let (direct, flows) = (&mut ledger.direct[..count], &mut ledger.flows[..count]);
@@ -253,7 +286,7 @@ impl<S: Simd, N: Number<S>> Sizes<S, N> {
         for (sum, &(m, covariate)) in effect_sums.iter_mut().zip(&chain.effects) {
             *sum = flows[m].mul_add(covariates[covariate], *sum);
         }
-        walk.fill(zero);
         exposures.fill(nothing);
+        ledger.walk.fill(zero);
     }
 }

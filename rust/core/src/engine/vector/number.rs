@@ -4,7 +4,8 @@ use std::ops::{Add, Mul};
 
 use fearless_simd::prelude::*;
 
-use super::{Mask, Vector, binade, each, exp_bounded, power_of_two, splat};
+use super::elementary::{binade, exp_bounded, ln};
+use super::{BATCH, Mask, Vector, only, power_of_two, splat};
 
 /// Something with one value in each lane.
 pub trait Lanewise: Copy + Send + Sync + 'static {
@@ -37,8 +38,18 @@ pub trait Number<S: Simd>: Lanewise + Add<Output = Self> + Mul<Output = Self> {
     fn sum_of_lanes(self) -> Self::Scalar;
 
     #[inline(always)]
+    fn value_in(&self, lane: usize) -> f64 {
+        self.value()[lane]
+    }
+
+    #[inline(always)]
     fn constant(simd: S, value: f64) -> Self {
         Self::new(splat(simd, value))
+    }
+
+    #[inline(always)]
+    fn exp_batch(x: [Vector<S>; BATCH]) -> [Self; BATCH] {
+        x.map(Self::exp)
     }
 
     /// `self` where `mask` is set, and zero elsewhere.
@@ -137,7 +148,17 @@ impl<S: Simd> Number<S> for Plain<S> {
 
     #[inline(always)]
     fn exp(x: Vector<S>) -> Self {
-        Self(exp_bounded(x))
+        Self(exp_bounded([x])[0])
+    }
+
+    #[inline(always)]
+    fn exp_batch(x: [Vector<S>; BATCH]) -> [Self; BATCH] {
+        exp_bounded(x).map(Self)
+    }
+
+    #[inline(always)]
+    fn only(self, mask: Mask<S>) -> Self {
+        Self(only(mask, self.0))
     }
 
     #[inline(always)]
@@ -151,8 +172,13 @@ impl<S: Simd> Number<S> for Plain<S> {
     }
 
     #[inline(always)]
+    fn value_in(&self, lane: usize) -> f64 {
+        self.0[lane]
+    }
+
+    #[inline(always)]
     fn ln(self) -> Vector<S> {
-        each(self.0, f64::ln)
+        ln(self.0)
     }
 
     #[inline(always)]

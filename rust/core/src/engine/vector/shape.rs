@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use fearless_simd::prelude::*;
-use fearless_simd_macros::simd;
 
 use super::Number;
 
@@ -12,7 +11,7 @@ use super::Number;
 /// Products take `read`, which turns a stored entry into lanes: an entry is either one scalar
 /// that all lanes share, or lanes already.
 pub trait Shape: Clone + Send + Sync + 'static {
-    type Local<'a, T: Copy + 'a>: AsMut<[T]>;
+    type Local<T: Copy>: AsMut<[T]>;
 
     fn states(&self) -> usize;
     fn slots(&self) -> usize;
@@ -20,263 +19,86 @@ pub trait Shape: Clone + Send + Sync + 'static {
     fn column(&self, j: usize) -> impl Iterator<Item = (usize, usize)>;
     /// The (column, slot) of each entry in a row.
     fn row(&self, i: usize) -> impl Iterator<Item = (usize, usize)>;
-    /// A working vector that starts as the first entries of `scratch`: a copy that can live in
-    /// registers if its length is a constant, and otherwise `scratch` itself.
-    fn local<'a, T: Copy>(&self, scratch: &'a mut [T]) -> Self::Local<'a, T>;
+    /// A copy of a vector for the registers, or an empty one.
+    fn local<T: Copy>(&self, vector: &[T]) -> Self::Local<T>;
+
+    /// Whether a recursion should carry its vector in a [`Self::local`] copy, or else read it back
+    /// from where it was stored.
+    #[inline(always)]
+    fn fits_registers<S: Simd>(&self) -> bool {
+        false
+    }
 
     /// The slot of an entry that the shape has.
     fn slot(&self, i: usize, j: usize) -> usize {
         i * self.states() + j
     }
 
+    /// Gives `visit` each entry of vector · matrix, by position.
+    fn advance_each<S: Simd, N: Number<S>, E: Copy>(
+        &self,
+        simd: S,
+        matrix_and_read: (&[E], impl Fn(E) -> N + Copy),
+        vector: &[N],
+        visit: impl FnMut(usize, N),
+    );
+
     /// out = vector · matrix
     #[inline(always)]
     fn advance<S: Simd, N: Number<S>, E: Copy>(
         &self,
         simd: S,
-        (matrix, read): (&[E], impl Fn(E) -> N + Copy),
+        matrix_and_read: (&[E], impl Fn(E) -> N + Copy),
         vector: &[N],
         out: &mut [N],
     ) {
-        let matrix = &matrix[..self.slots()];
-        for (j, out) in out[..self.states()].iter_mut().enumerate() {
-            *out = line_product(simd, self.column(j), (matrix, read), vector);
-        }
+        self.advance_each(
+            simd,
+            matrix_and_read,
+            vector,
+            store(&mut out[..self.states()]),
+        );
     }
 
     /// out = matrix · vector
-    #[inline(always)]
     fn retreat<S: Simd, N: Number<S>, E: Copy>(
         &self,
         simd: S,
-        (matrix, read): (&[E], impl Fn(E) -> N + Copy),
+        matrix_and_read: (&[E], impl Fn(E) -> N + Copy),
         vector: &[N],
         out: &mut [N],
-    ) {
-        let matrix = &matrix[..self.slots()];
-        for (i, out) in out[..self.states()].iter_mut().enumerate() {
-            *out = line_product(simd, self.row(i), (matrix, read), vector);
-        }
-    }
+    );
 
     /// Adds Σ left ⊗ right to `sums`, over `count` pairs of vectors that lie end to end.
-    #[inline(always)]
     fn add_outer<S: Simd, N: Number<S>>(
         &self,
         simd: S,
         count: usize,
         pairs: (&[N], &[N]),
         sums: &mut [N],
-    ) {
-        add_outer_dense(simd, self.states(), count, pairs, sums);
-    }
+    );
+}
+
+#[inline(always)]
+pub fn store<T>(out: &mut [T]) -> impl FnMut(usize, T) {
+    std::convert::identity(
+        #[inline(always)]
+        move |k, entry| out[k] = entry,
+    )
 }
 
 #[inline(always)]
 fn line_product<S: Simd, N: Number<S>, E: Copy>(
     simd: S,
-    mut line: impl Iterator<Item = (usize, usize)>,
+    line: &[(usize, usize)],
     (matrix, read): (&[E], impl Fn(E) -> N),
     vector: &[N],
 ) -> N {
-    let Some((k, slot)) = line.next() else {
-        return N::constant(simd, 0.0);
-    };
-    let mut sum = vector[k] * read(matrix[slot]);
-    let Some((k, slot)) = line.next() else {
-        return sum;
-    };
-    // Two running sums halve the chain of products that wait for each other.
-    let mut other = vector[k] * read(matrix[slot]);
-    for (k, slot) in line {
-        (sum, other) = (other, vector[k].mul_add(read(matrix[slot]), sum));
+    let mut sum = N::constant(simd, 0.0);
+    for &(k, slot) in line {
+        sum = vector[k].mul_add(read(matrix[slot]), sum);
     }
-    sum + other
-}
-
-/// A full matrix whose size is a constant, so that loops over it unroll.
-#[derive(Clone, Copy)]
-pub struct Small<const D: usize>;
-
-impl<const D: usize> Shape for Small<D> {
-    type Local<'a, T: Copy + 'a> = [T; D];
-
-    #[inline(always)]
-    fn states(&self) -> usize {
-        D
-    }
-
-    #[inline(always)]
-    fn slots(&self) -> usize {
-        D * D
-    }
-
-    #[inline(always)]
-    fn column(&self, j: usize) -> impl Iterator<Item = (usize, usize)> {
-        (0..D).map(move |i| (i, i * D + j))
-    }
-
-    #[inline(always)]
-    fn row(&self, i: usize) -> impl Iterator<Item = (usize, usize)> {
-        (0..D).map(move |j| (j, i * D + j))
-    }
-
-    #[inline(always)]
-    fn local<T: Copy>(&self, scratch: &mut [T]) -> [T; D] {
-        scratch.as_chunks().0[0]
-    }
-}
-
-/// A full matrix of any size, multiplied in strips that fill the registers.
-#[derive(Clone, Copy)]
-pub struct Dense(pub usize);
-
-/// Whether there are 32 registers of eight lanes each.
-#[inline(always)]
-fn roomy<S: Simd>() -> bool {
-    S::f64s::LEN >= super::LANES
-}
-
-/// Covers `0..$length` with strips. Each has the first of the listed widths that fits and is
-/// at most `$widest`.
-macro_rules! strips {
-    ($length:expr, $widest:expr, [$($width:literal),*], |$start:ident, $name:ident| $body:expr) => {{
-        let mut $start = 0;
-        while $start < $length {
-            $(// A strip of two is slow, so four and four are better than six and two.
-            if $width <= $widest && $length - $start >= $width && ($width, $length - $start) != (6, 8) {
-                const $name: usize = $width;
-                $body;
-                $start += $width;
-                continue;
-            })*
-        }
-    }};
-}
-
-/// out[k] = Σ_n vector[n] · entry(n, k), for `WIDTH` values of k.
-#[inline(always)]
-fn strip_product<S: Simd, N: Number<S>, const WIDTH: usize>(
-    simd: S,
-    vector: &[N],
-    entry: impl Fn(usize, usize) -> N,
-    out: &mut [N],
-) {
-    let mut sums = [N::constant(simd, 0.0); WIDTH];
-    for (n, &x) in vector.iter().enumerate() {
-        for (k, sum) in sums.iter_mut().enumerate() {
-            *sum = x.mul_add(entry(n, k), *sum);
-        }
-    }
-    out[..WIDTH].copy_from_slice(&sums);
-}
-
-#[inline(always)]
-fn widest_strip<S: Simd, N: Number<S>>() -> usize {
-    match (N::EXACT, roomy::<S>()) {
-        (true, _) => 1,
-        (false, true) => 8,
-        (false, false) => 6,
-    }
-}
-
-impl Shape for Dense {
-    type Local<'a, T: Copy + 'a> = &'a mut [T];
-
-    #[inline(always)]
-    fn states(&self) -> usize {
-        self.0
-    }
-
-    #[inline(always)]
-    fn slots(&self) -> usize {
-        self.0 * self.0
-    }
-
-    #[inline(always)]
-    fn column(&self, j: usize) -> impl Iterator<Item = (usize, usize)> {
-        (0..self.0).map(move |i| (i, i * self.0 + j))
-    }
-
-    #[inline(always)]
-    fn row(&self, i: usize) -> impl Iterator<Item = (usize, usize)> {
-        (0..self.0).map(move |j| (j, i * self.0 + j))
-    }
-
-    #[inline(always)]
-    fn local<'a, T: Copy>(&self, scratch: &'a mut [T]) -> &'a mut [T] {
-        &mut scratch[..self.0]
-    }
-
-    #[inline(always)]
-    fn advance<S: Simd, N: Number<S>, E: Copy>(
-        &self,
-        simd: S,
-        (matrix, read): (&[E], impl Fn(E) -> N + Copy),
-        vector: &[N],
-        out: &mut [N],
-    ) {
-        let d = self.0;
-        strips!(d, widest_strip::<S, N>(), [8, 6, 4, 2, 1], |j, WIDTH| {
-            strip_product::<S, N, WIDTH>(
-                simd,
-                &vector[..d],
-                #[inline(always)]
-                |i, k| read(matrix[i * d + j..][..WIDTH][k]),
-                &mut out[j..],
-            )
-        });
-    }
-
-    #[inline(always)]
-    fn retreat<S: Simd, N: Number<S>, E: Copy>(
-        &self,
-        simd: S,
-        (matrix, read): (&[E], impl Fn(E) -> N + Copy),
-        vector: &[N],
-        out: &mut [N],
-    ) {
-        let d = self.0;
-        strips!(d, widest_strip::<S, N>(), [8, 6, 4, 2, 1], |i, WIDTH| {
-            let rows: [&[E]; WIDTH] = std::array::from_fn(|k| &matrix[(i + k) * d..][..d]);
-            strip_product::<S, N, WIDTH>(
-                simd,
-                &vector[..d],
-                #[inline(always)]
-                |j, k| read(rows[k][j]),
-                &mut out[i..],
-            )
-        });
-    }
-}
-
-#[simd]
-fn add_outer_dense<S: Simd, N: Number<S>>(
-    simd: S,
-    d: usize,
-    count: usize,
-    (left, right): (&[N], &[N]),
-    sums: &mut [N],
-) {
-    let widest = widest_strip::<S, N>().div_ceil(2);
-    strips!(d, widest, [4, 2, 1], |i, ROWS| {
-        strips!(d, widest, [4, 2, 1], |j, COLUMNS| {
-            let mut patch = [[N::constant(simd, 0.0); COLUMNS]; ROWS];
-            for t in 0..count {
-                let (left, right) = (&left[t * d + i..][..ROWS], &right[t * d + j..][..COLUMNS]);
-                for (row, &a) in patch.iter_mut().zip(left) {
-                    for (sum, &b) in row.iter_mut().zip(right) {
-                        *sum = a.mul_add(b, *sum);
-                    }
-                }
-            }
-            for (k, row) in patch.iter().enumerate() {
-                for (sum, &part) in sums[(i + k) * d + j..][..COLUMNS].iter_mut().zip(row) {
-                    *sum = *sum + part;
-                }
-            }
-        });
-    });
+    sum
 }
 
 /// The diagonal and some other entries.
@@ -310,7 +132,7 @@ impl Sparse {
 }
 
 impl Shape for Sparse {
-    type Local<'a, T: Copy + 'a> = &'a mut [T];
+    type Local<T: Copy> = [T; 0];
 
     #[inline(always)]
     fn states(&self) -> usize {
@@ -333,8 +155,36 @@ impl Shape for Sparse {
     }
 
     #[inline(always)]
-    fn local<'a, T: Copy>(&self, scratch: &'a mut [T]) -> &'a mut [T] {
-        &mut scratch[..self.states()]
+    fn local<T: Copy>(&self, _: &[T]) -> [T; 0] {
+        []
+    }
+
+    #[inline(always)]
+    fn advance_each<S: Simd, N: Number<S>, E: Copy>(
+        &self,
+        simd: S,
+        (matrix, read): (&[E], impl Fn(E) -> N + Copy),
+        vector: &[N],
+        mut visit: impl FnMut(usize, N),
+    ) {
+        let matrix = &matrix[..self.slots()];
+        for (j, column) in self.columns.iter().enumerate() {
+            visit(j, line_product(simd, column, (matrix, read), vector));
+        }
+    }
+
+    #[inline(always)]
+    fn retreat<S: Simd, N: Number<S>, E: Copy>(
+        &self,
+        simd: S,
+        (matrix, read): (&[E], impl Fn(E) -> N + Copy),
+        vector: &[N],
+        out: &mut [N],
+    ) {
+        let matrix = &matrix[..self.slots()];
+        for (i, out) in out[..self.states()].iter_mut().enumerate() {
+            *out = line_product(simd, &self.rows[i], (matrix, read), vector);
+        }
     }
 
     fn slot(&self, i: usize, j: usize) -> usize {

@@ -6,10 +6,8 @@ use std::ops::{Add, Mul};
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::{
-    LANES, Lanewise, Mask, Number, Vector, binade, each, exp_reduced, exp2_whole, only,
-    power_of_two, reduce, splat,
-};
+use super::elementary::{binade, exp_reduced, exp2_whole, ln, reduce};
+use super::{LANES, Lanewise, Mask, Number, Vector, only, power_of_two, splat};
 
 /// The exponent of zero. No other exponent can move it, so zero needs no cases of its own.
 const ZERO: f64 = -1e300;
@@ -168,7 +166,7 @@ impl<S: Simd> Number<S> for Wide<S> {
         let k = (x * LOG2_E).round_ties_even();
         // Past 2^53 the remainder is rounding noise, and must only stay in range.
         let remainder = reduce(x, k).max(-1.0).min(1.0);
-        Self::normalised(exp_reduced(remainder), k).or_zero(k.simd_gt(ZERO / 2.0))
+        Self::normalised(exp_reduced([remainder])[0], k).or_zero(k.simd_gt(ZERO / 2.0))
     }
 
     #[inline(always)]
@@ -187,7 +185,7 @@ impl<S: Simd> Number<S> for Wide<S> {
 
     #[inline(always)]
     fn ln(self) -> Vector<S> {
-        let ln = self.exponent.mul_add(LN_2, each(self.mantissa, f64::ln));
+        let ln = self.exponent.mul_add(LN_2, ln(self.mantissa));
         let never = splat(self.token(), f64::NEG_INFINITY);
         self.is_positive().select(ln, never)
     }
