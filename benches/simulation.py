@@ -99,12 +99,11 @@ def sampling(subjects: int) -> Iterator[Race]:
 def counting(subjects: int) -> Iterator[Race]:
     states = quantecon.MarkovChain(MATRIX).simulate_indices(ROWS // subjects, 0, subjects, 1)
     new_panel = partial(sj.Panel.from_arrays, states.ravel(), np.full(subjects, ROWS // subjects))
-    used, unused = new_panel(), [new_panel() for _ in range(ROUNDS)]
-    theirs = partial(pair_counts, states)
-    assert_array_equal(used.transitions(), theirs())
-    yield Race("Counting transitions", "numpy.bincount", used.transitions, theirs)
-    task = "Finding the labels, then counting"
-    yield Race(task, "numpy.bincount", lambda: unused.pop().transitions(), theirs)
+    panel, theirs = new_panel(), partial(pair_counts, states)
+    assert_array_equal(panel.transitions(), theirs())
+    yield Race("Counting transitions", "numpy.bincount", panel.transitions, theirs)
+    task = "Building a panel, then counting"
+    yield Race(task, "numpy.bincount", lambda: new_panel().transitions(), theirs)
 
 
 def main() -> None:
