@@ -52,9 +52,11 @@ class _Trial:
     def __call__(self, batch: tuple[int, range]) -> list[dict[str, Found]]:
         n, replications = batch
         found = []
-        for replication in replications:
-            data = self._data(n, np.random.default_rng([self.seed, n, replication]))
-            found.append({name: self._attempt(name, data) for name in self.estimators})
+        # What a fit would warn of is counted in the result.
+        with warnings.catch_warnings(action="ignore", category=FitWarning):
+            for replication in replications:
+                data = self._data(n, np.random.default_rng([self.seed, n, replication]))
+                found.append({name: self._attempt(name, data) for name in self.estimators})
         return found
 
     def _data(self, n: int, rng: np.random.Generator) -> Any:
@@ -191,9 +193,8 @@ def study(
     trial = _Trial(model, named, draw, design, truth, level, core_seed(generator(seed)))
     starts = range(0, replications, _BATCH)
     batches = [(n, range(k, min(k + _BATCH, replications))) for n in sizes for k in starts]
-    with warnings.catch_warnings():
-        # What they would warn of is counted in the result.
-        warnings.simplefilter("ignore", FitWarning)
+    # Threads share the filters, and could otherwise leave one of theirs behind.
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
         done = run_all(trial, batches, "replications", executor)
     results = [result for batch in done for result in batch]
 

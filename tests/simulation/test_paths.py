@@ -1,6 +1,5 @@
-import _thread
 import pickle
-import threading
+import signal
 
 import numpy as np
 import pytest
@@ -154,12 +153,24 @@ def test_a_path_is_the_same_whether_or_not_its_size_is_bounded(chain):
     assert_array_equal(bounded.states, endless.states[: endless.offsets[3]])
 
 
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
 def test_ctrl_c_stops_one_long_path():
     # Left alone, this ends in a refusal at the limit on jumps.
-    chain = sj.CTMC({0: {1: 1e9}, 1: {0: 1e9, 2: 1e-9}})
-    threading.Timer(0.05, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
-        chain.simulate(1, seed=1)
+    chain, places = sj.CTMC({0: {1: 1e9}, 1: {0: 1e9, 2: 1e-9}}), []
+
+    def stop_if_handled_twice_within_one_call(number, frame):
+        places.append((frame.f_code, frame.f_lasti))
+        if places.count(places[-1]) == 2:
+            raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGVTALRM, stop_if_handled_twice_within_one_call)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.05, 0.05)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            chain.simulate(1, seed=1)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
 
 
 def test_seeds_and_threads():

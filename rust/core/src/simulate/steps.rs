@@ -65,6 +65,9 @@ impl<const STEPS: usize> Strides<STEPS> {
     }
 }
 
+/// Writes one subject's states, given its rows, its first state and its stream.
+type Fill<'a> = dyn Fn(&mut [i32], Range<usize>, usize, Stream) + Sync + 'a;
+
 /// Fills in the state at each row, from each subject's `first`.
 ///
 /// `choices` names the one of `matrices[choice, from, to]` that leads from each row to the next;
@@ -79,19 +82,18 @@ pub fn walk(
 ) -> Result<()> {
     let laws = Laws::new(matrices, states, states)?;
     check_indices(first, offsets.subjects(), states, "first states")?;
-    let each_subject =
-        |out: &mut [i32], fill: &(dyn Fn(&mut [i32], Range<usize>, usize, Stream) + Sync)| {
-            let spread = out.len() > ROWS_TO_SPREAD;
-            let runs = parts(out, offsets, run_size(first.len()));
-            parallel::for_each(runs, spread, |(run, mut out)| {
-                for subject in run {
-                    let rows = offsets.rows(subject);
-                    let own;
-                    (own, out) = out.split_at_mut(rows.len());
-                    fill(own, rows, first[subject] as usize, stream(seed, subject));
-                }
-            })
-        };
+    let each_subject = |out: &mut [i32], fill: &Fill<'_>| {
+        let spread = out.len() > ROWS_TO_SPREAD;
+        let runs = parts(out, offsets, run_size(first.len()));
+        parallel::for_each(runs, spread, |(run, mut out)| {
+            for subject in run {
+                let rows = offsets.rows(subject);
+                let own;
+                (own, out) = out.split_at_mut(rows.len());
+                fill(own, rows, first[subject] as usize, stream(seed, subject));
+            }
+        })
+    };
     match (choices, states) {
         (Some(choices), _) => {
             check_indices(choices, out.len(), laws.matrices(), "matrices")?;
