@@ -104,8 +104,9 @@ class Censoring:
     def offsets(self, subjects: int, rng: np.random.Generator) -> Ints:
         """Where each subject's looks begin if they lie end to end, and where the last ones end."""
         if self._distribution is None and self._looks.ndim == 0:
-            require_rows(subjects * int(self._looks))
-            return np.arange(0, subjects * self._looks + 1, self._looks)
+            looks = int(self._looks)
+            require_rows(subjects * looks)
+            return np.arange(0, subjects * looks + 1, looks)
         lengths = self.draw(subjects, rng)
         require_rows(lengths.max())
         return offsets_of(lengths)

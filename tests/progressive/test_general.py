@@ -56,11 +56,10 @@ def test_the_forced_states_are_those_of_which_the_engine_is_certain():
     assert_array_equal(pg.reconstruct(looks, states=4).looks, certain)
 
 
-@pytest.mark.filterwarnings("ignore::sojourn.FitWarning")
 def test_a_state_with_no_data_has_no_estimate_and_is_named():
     panel = CHAIN.simulate(500, censoring=2, seed=1).observe()
-    fit = sj.DTMC.progressive(4).fit(panel)
-    assert "2, 3" in " ".join(fit.diagnosis)
+    with pytest.warns(sj.FitWarning, match="2, 3"):
+        fit = sj.DTMC.progressive(4).fit(panel)
     estimates = fit.params["estimate"]
     assert estimates.filter(like="prob[1->").notna().all()
     assert estimates.filter(regex=r"prob\[[23]->").isna().all()
