@@ -126,7 +126,7 @@ def test_dates_from_another_origin_do_not_move_the_breaks(run, visits):
     visits.assign(years=days.dt.round("s"))[1:4].to_csv("later.csv", index=False)
     run(f"fit {VISITS} --time-unit years --breaks 2 --save f")
     run("decode f visits.csv")
-    assert "years since 2020-01-01" in run("decode f later.csv", 1).err
+    assert "counts from 2020-01-01" in run("decode f later.csv").err
     assert "counts time in years" in run("decode f visits.csv --time-unit days", 2).err
 
 

@@ -95,7 +95,7 @@ def test_an_empty_hidden_state_leaves_the_other_as_a_plain_sample():
     assert fit.params.se["mean[0]"] == pytest.approx(y.std() / len(y) ** 0.5, rel=1e-3)
 
 
-@pytest.mark.parametrize("family", [sj.Normal, sj.StudentT, sj.Weibull])
+@pytest.mark.parametrize("family", [sj.Normal, sj.StudentT, sj.Gamma, sj.Beta])
 def test_a_constant_series_collapses_into_a_valid_model(family):
     y = np.full(30, 0.3)
     with pytest.warns(sj.FitWarning, match="collapsed"):
@@ -155,3 +155,18 @@ def test_optima_that_nearly_tie_are_both_reported():
     assert rival.loglik(y) == pytest.approx(loglik)
     assert rival.viterbi(y)[75] != fit.model.viterbi(y)[75]
     assert says(fit, "nearly as good")
+
+
+def test_a_rare_and_very_narrow_state_is_no_collapse():
+    noise = np.random.default_rng(0).normal(size=1_000)
+    fit = TWO_NORMALS.fit(np.where(np.arange(1_000) % 200 < 10, 500 + 1e-4 * noise, 100 * noise))
+    assert not having(fit, "collapsed")
+    assert fit.params.lower["sd[1]"] < 1e-4 < fit.params.upper["sd[1]"]
+
+
+def test_counts_without_overdispersion_put_the_size_on_the_boundary():
+    y = np.random.default_rng(0).binomial(10, 0.5, 200)
+    fit, simpler = (sj.HMM(sj.DTMC(1), f()).fit(y) for f in (sj.NegativeBinomial, sj.Poisson))
+    assert fit.converged
+    assert having(fit, "boundary") == ["size[0]"]
+    np.testing.assert_allclose(fit.params.loc[["mean[0]"]], simpler.params, rtol=1e-4)

@@ -54,6 +54,25 @@ def test_dates_count_in_the_unit_that_the_summary_shows(usual, start):
     assert "time in days" in CHAIN.fit(panel_of(frame)).summary()
 
 
+@pytest.mark.parametrize("options", [{"breaks": [4]}, {"covariates": "~ t"}])
+def test_a_fitted_model_reads_later_dates_on_its_own_calendar(options, tmp_path):
+    weeks = FRAME.assign(t=(7 * (FRAME.t - FRAME.t.min())).round(3) / 7)
+    dates = weeks.assign(t=pd.Timestamp("2020-03-01") + pd.to_timedelta(7 * weeks.t, unit="D"))
+    fit = sj.CTMC(2, **options).fit(panel_of(dates, time_unit="weeks"))
+    fit.save(tmp_path / "fit.json")
+    late = weeks.t > 3
+    counted, dated = panel_of(weeks[late]), panel_of(dates[late], time_unit="weeks")
+    for model in (fit.model, sj.load(tmp_path / "fit.json").model):
+        assert model.loglik(dated) == pytest.approx(model.loglik(counted))
+        ahead = model.forecast(counted, 1, last=True)
+        np.testing.assert_allclose(model.forecast(dated, 1, last=True), ahead)
+        live = model.online("id", "t", "s")
+        live.extend(dates[late])
+        np.testing.assert_allclose(live.forecast(1).sort_index(), ahead)
+        with pytest.raises(sj.DataError, match="time_unit='weeks'"):
+            model.loglik(panel_of(dates))
+
+
 def test_subjects_that_say_nothing_change_nothing(usual):
     single = pd.DataFrame({"id": [100], "t": 0.0, "s": 1, "x": np.nan})
     unseen = pd.DataFrame({"id": 101, "t": [0.0, 1.0], "s": np.nan, "x": 0.0})

@@ -80,9 +80,8 @@ def add_options(parser: ArgumentParser, fitting: bool) -> None:
     add("--blank", **MANY, metavar="TEXT", help="cells that are blank, in any column")
 
 
-def remembered(args: Namespace, panel: Panel) -> dict[str, Any]:
-    origin = {} if panel.time_origin is None else {"time_origin": _origin(panel)}
-    return words.given(args, [*_MEANINGS, *_AS_FITTED]) | origin
+def remembered(args: Namespace) -> dict[str, Any]:
+    return words.given(args, [*_MEANINGS, *_AS_FITTED])
 
 
 def read_for(
@@ -90,7 +89,7 @@ def read_for(
 ) -> tuple[pd.DataFrame, Panel]:
     """Data for a saved fit, whose own options fill those that were not given."""
     entry = Entry({}) if saved.panel.value is None else saved.panel
-    fields = entry.fields("", " ".join([*_MEANINGS, *_AS_FITTED, "time_origin"]))
+    fields = entry.fields("", " ".join([*_MEANINGS, *_AS_FITTED]))
     for name, read_back in (_MEANINGS | (_AS_FITTED if as_fitted else {})).items():
         if getattr(args, name, None) is None and not args.forget:
             setattr(args, name, fields[name].maybe(read_back))
@@ -99,18 +98,12 @@ def read_for(
     if not (args.outcome or getattr(args, "visits", None)) and structure.emissions:
         args.outcome = structure.emissions.names
     table, panel = read(path, args, structure.formulas)
-
     if unit not in (None, panel.time_unit):
         raise UsageError(f"The fit counts time in {unit}, so leave out --time-unit.")
-    used = [name for design in structure.designs for name in design.variables]
-    origin = fields["time_origin"].maybe(Entry.text)
-    is_dated = origin is not None and panel.time_origin is not None
-    if is_dated and (structure.moves.breaks or args.time in used) and origin != _origin(panel):
-        raise DataError(
-            f"The model changes with the time since {origin}, but these dates start from "
-            f"{_origin(panel)}. Give --time a column of {unit} since {origin}."
-        )
-    return table, panel
+    as_fit = saved.fit.model._calendar.applied(panel)
+    if as_fit is not panel:
+        tell("note", f"The fit changes with time, so it counts from {_origin(as_fit)} instead.")
+    return table, as_fit
 
 
 def read(path: str, args: Namespace, formulas: Iterable[str]) -> tuple[pd.DataFrame, Panel]:

@@ -70,7 +70,7 @@ def run(args: Namespace) -> Exit:
     fit = models.model_to_fit(args, panel).fit(panel, **words.given(args, _SEARCH))
     try:
         if args.save is not None:
-            write_saved(fit, args.save, data.remembered(args, panel))
+            write_saved(fit, args.save, data.remembered(args))
     finally:  # A fit that cannot be saved is still worth seeing.
         notes = [*map(in_options, fit.diagnosis)]
         if args.json:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -12,6 +13,7 @@ import numpy as np
 from sojourn import limits
 from sojourn._core import __version__
 from sojourn._typing import Floats
+from sojourn.data.calendar import Calendar
 from sojourn.errors import DataError, ModelError
 from sojourn.files.atomic import PathLike, atomic_write
 from sojourn.files.document import Entry
@@ -120,7 +122,7 @@ def _read_document(document: Entry) -> Saved:
     values = _read_estimates(fields["estimates"], structure)
     model = model_of(structure, values)
     rivals = [rival.fields("loglik estimates") for rival in fields["rivals"].items()]
-    record, looks, fingerprint = _read_data(fields["data"])
+    record, looks, fingerprint, model._calendar = _read_data(fields["data"])
     findings = Recorded(
         model=model,
         values=values,
@@ -192,12 +194,13 @@ def _read_search(entry: Entry) -> Search:
 
 
 def _write_data(fit: Fit) -> dict[str, Any]:
-    record, looks = fit.record, fit.findings.looks
+    record, looks, origin = fit.record, fit.findings.looks, fit.model._calendar.origin
     return {
         "subjects": int(record.n_subjects),
         "rows": int(record.n_rows),
         "observations": float(record.n_observations),
         "time_unit": record.time_unit,
+        **({} if origin is None else {"time_origin": str(origin)}),
         "sampling_weights": record.has_sampling_weights,
         "look_rate": looks.rate,
         "effective_gaps": looks.effective_gaps,
@@ -206,10 +209,11 @@ def _write_data(fit: Fit) -> dict[str, Any]:
     }
 
 
-def _read_data(entry: Entry) -> tuple[DataRecord, Looks, str]:
+def _read_data(entry: Entry) -> tuple[DataRecord, Looks, str, Calendar]:
     fields = entry.fields(
         "subjects rows observations time_unit sampling_weights "
-        "look_rate effective_gaps poisson_looks fingerprint"
+        "look_rate effective_gaps poisson_looks fingerprint",
+        "time_origin",
     )
     record = DataRecord(
         n_subjects=fields["subjects"].count(),
@@ -223,7 +227,15 @@ def _read_data(entry: Entry) -> tuple[DataRecord, Looks, str]:
         effective_gaps=fields["effective_gaps"].number(),
         poisson=fields["poisson_looks"].flag(),
     )
-    return record, looks, fields["fingerprint"].text()
+    calendar = Calendar(record.time_unit, fields["time_origin"].maybe(_read_date))
+    return record, looks, fields["fingerprint"].text(), calendar
+
+
+def _read_date(entry: Entry) -> np.datetime64:
+    with suppress(ValueError):
+        if not np.isnat(date := np.datetime64(entry.text())):
+            return date
+    raise entry.wrong("a date")
 
 
 def _free_names(space: Coordinates) -> list[str]:

@@ -143,15 +143,15 @@ class Coordinates:
         floors = self._floors[self._positive]
         above = np.maximum(values[self._positive] - floors, np.maximum(1e-6 * floors, 1e-300))
         result[self._positive] = np.log(above)
+        # With covariates a baseline is an extrapolation, and may rightly be minute.
+        smallest = 1e-300 if self.structure.regressions else _SMALLEST_SHARE
+        shares = np.where(values > smallest, values, _SMALLEST_SHARE)
         if len(self._bounded) or len(self._correlations):
-            share = values[self._bounded] / laws.caps[self._bounded]
-            near_one = 1 - _SMALLEST_SHARE
-            result[self._bounded] = link("logit").forward(share.clip(_SMALLEST_SHARE, near_one))
+            share = (shares / laws.caps)[self._bounded]
+            result[self._bounded] = link("logit").forward(share.clip(max=1 - _SMALLEST_SHARE))
             result[self._correlations] = np.arctanh(values[self._correlations])
         if len(laws.soft):
-            # With covariates a baseline is an extrapolation, and may rightly be minute.
-            smallest = 1e-300 if self.structure.regressions else _SMALLEST_SHARE
-            logs = np.log(np.where(values > smallest, values, _SMALLEST_SHARE))
+            logs = np.log(shares)
             reference = np.zeros(len(self.structure.laws))
             reference[np.unique(laws.soft_law)] = logs[laws.references]
             result[laws.soft] = logs[laws.soft] - reference[laws.soft_law]
@@ -169,6 +169,8 @@ class Coordinates:
         if len(laws.soft):
             shares = powers[laws.soft]
             shares /= np.bincount(laws.soft_law, shares)[laws.soft_law]
+            if self.structure.regressions:
+                np.maximum(shares, 1e-299, out=shares)
             if len(laws.direct):
                 taken = np.bincount(laws.direct_law, values[laws.direct], len(self.structure.laws))
                 shares *= np.where(abs(1 - taken) < 1e-12, 0.0, 1 - taken)[laws.soft_law]

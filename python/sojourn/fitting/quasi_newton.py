@@ -116,6 +116,8 @@ def climb(likelihood: Objective, run: Run, max_iter: int, tol: float) -> Run:
             freed = _bfgs(likelihood, Run(released, n_iter=run.n_iter), held, budget, tol)[0]
             if freed.height > run.height + 1e-6:
                 run = freed._replace(converged=False)
+        if run.height < before.height - 1:  # Rounding at the end of a range spoilt the restart.
+            return before
         stalls += not run.height > before.height + tol
         if not run.converged or held.any():
             stuck = collapsed_parameters(likelihood, run.values)

@@ -1,4 +1,4 @@
-"""What all models share: constraints, values, fitting, scoring and decoding."""
+"""What all models share: constraints, values, fitting, scoring and forecasting."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from sojourn._typing import Bools, Covariates, Floats, Label
+from sojourn.data.calendar import Calendar
 from sojourn.data.design import Design
 from sojourn.data.panel import Panel, as_panel
 from sojourn.emissions.law import OutcomeLaw
@@ -24,6 +25,7 @@ from sojourn.likelihood.likelihood import Likelihood, weighted_subjects
 from sojourn.markov.dynamics import Dynamics
 from sojourn.markov.elimination import stationary_law
 from sojourn.markov.labels import StateSet
+from sojourn.models.decoding import Decoding
 from sojourn.models.online import Monitoring
 from sojourn.models.partitioned import by_partition, objective
 from sojourn.models.prediction import (
@@ -48,7 +50,7 @@ _MANY_SUBJECTS = 5
 """An initial law estimated from fewer says where those began, not where others will."""
 
 
-class Model(Quantities, Simulation, SubjectScores, Monitoring):
+class Model(Decoding, Quantities, Simulation, SubjectScores, Monitoring):
     """A chain seen directly, or an `HMM`. Models are immutable.
 
     Every number given to a model is a starting value for `fit`, and every zero is structural.
@@ -57,6 +59,7 @@ class Model(Quantities, Simulation, SubjectScores, Monitoring):
     _structure: Structure
     _vector: Floats | None = None
     """The values of a learnt structure's parameters, in place of those that it was given."""
+    _calendar = Calendar()
 
     @property
     def states(self) -> tuple[Label, ...]:
@@ -168,7 +171,7 @@ class Model(Quantities, Simulation, SubjectScores, Monitoring):
 
     def bound(self, data: Any, decoding: bool = False) -> tuple[Likelihood, Floats]:
         """The likelihood of the data, and the parameter vector."""
-        panel = as_panel(data)
+        panel = self._calendar.applied(as_panel(data))
         weighted = weighted_subjects(panel)
         structure, values = self.resolved(weighted)
         return Likelihood(structure, panel if decoding else weighted, decoding), values
@@ -248,48 +251,6 @@ class Model(Quantities, Simulation, SubjectScores, Monitoring):
         return loglik * likelihood.weight_unit
 
     @by_partition
-    def filter(self, data: Any) -> Any:
-        """Each state's probability at each row, given that row and the subject's earlier ones.
-
-        Like `smooth` and `viterbi`, it returns pandas for a table and NumPy for arrays, in the
-        order of the input.
-
-        Examples
-        --------
-        >>> chain = sj.DTMC([[0.9, 0.1], [0.2, 0.8]], initial=[0.5, 0.5])
-        >>> sj.HMM(chain, sj.Normal([0, 2], 1)).filter([1.0, 3.0]).round(2)
-        array([[0.5 , 0.5 ],
-               [0.02, 0.98]])
-        """
-        likelihood, result = self._decoded(data, "filter")
-        return likelihood.panel.restore(result, likelihood.structure.moves.states)
-
-    @by_partition
-    def smooth(self, data: Any) -> Any:
-        """Each state's probability at each row, given all of the subject's rows.
-
-        Examples
-        --------
-        >>> sj.DTMC([[0.9, 0.1], [0.2, 0.8]]).smooth([0, np.nan, 1]).round(2)[1]
-        array([0.53, 0.47])
-        """
-        likelihood, result = self._decoded(data, "smooth")
-        return likelihood.panel.restore(result, likelihood.structure.moves.states)
-
-    @by_partition
-    def viterbi(self, data: Any) -> Any:
-        """The most probable sequence of states at the rows.
-
-        Examples
-        --------
-        >>> chain = sj.DTMC([[0.9, 0.1], [0.2, 0.8]], states=["low", "high"], initial=[0.5, 0.5])
-        >>> sj.HMM(chain, sj.Normal([0, 4], 1)).viterbi([0.2, 3.5, 4.1]).tolist()
-        ['low', 'high', 'high']
-        """
-        likelihood, path = self._decoded(data, "viterbi")
-        return likelihood.panel.restore(labelled(path, likelihood.structure.moves.states), "state")
-
-    @by_partition
     def forecast(
         self,
         data: Any,
@@ -338,18 +299,6 @@ class Model(Quantities, Simulation, SubjectScores, Monitoring):
         situations = situations_of(panel, rows, names, moves.breaks, covariate_values(covariates))
         groups = [(cases, model._dynamics(given, since)) for cases, given, since in situations]
         return Outlook(moves.states, laws[rows], groups, index)
-
-    def _decoded(
-        self, data: Any, how: Literal["filter", "smooth", "viterbi"]
-    ) -> tuple[Likelihood, NDArray[Any]]:
-        likelihood, values = self.bound(data, decoding=True)
-        likelihood.require_scorable(values)
-        result, panel = likelihood.decode(values, how), likelihood.panel
-        lasts = (result if how == "viterbi" else result[:, 0])[panel.offsets[1:] - 1]
-        impossible = ~(lasts >= 0)
-        if (impossible if panel.weights is None else impossible & (panel.weights > 0)).any():
-            raise likelihood.refusal(values)
-        return likelihood, result
 
     def _predicting(self, covariates: Covariates | None) -> tuple[Structure, Floats]:
         covariates = covariate_values(covariates)
@@ -415,15 +364,6 @@ class Model(Quantities, Simulation, SubjectScores, Monitoring):
 
     def __repr__(self) -> str:
         return self._structure.describe()
-
-
-def labelled(path: NDArray[Any], states: tuple[Label, ...]) -> NDArray[Any]:
-    """The labels of the states at these places; `None` for -1."""
-    if states == tuple(range(len(states))):
-        return path
-    plain = len({type(label) for label in states}) == 1 and path.min(initial=0) >= 0
-    labels: NDArray[Any] = np.array(states) if plain else np.array([*states, None], dtype=object)
-    return labels.take(path)
 
 
 def _flattened(names: Iterable[Any]) -> tuple[str, ...]:

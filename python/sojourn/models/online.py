@@ -70,7 +70,8 @@ class OnlineFilter:
         The names of a reading's columns, as for a `Panel`. By default there is one subject, its
         readings are one unit apart, and the outcomes have the names that the model knows.
     time_origin
-        The date at time 0, which dates need if the model has breaks or time as a covariate.
+        The date at time 0, which dates need if the model has breaks or time as a covariate. A
+        fitted model knows its own, and its `time_unit`.
     poisson_rate
         The readings come at unrecorded Poisson times, at this rate.
     **options
@@ -108,9 +109,12 @@ class OnlineFilter:
         self.model = model.at(structure, values)
         if outcome is None:
             outcome = list(structure.emissions.names) if structure.emissions else "y"
+        unit, origin = model._calendar
+        if unit is not None:
+            options.setdefault("time_unit", unit)
         self._layout = Layout(
             {"subject": subject, "time": time, "outcome": outcome, **options},
-            None if time_origin is None else _date(time_origin),
+            origin if time_origin is None else _date(time_origin),
             poisson_rate,
             of_rates=_variables(structure.moves.designs),
             of_outcomes=_variables(own.design for own in structure.outcomes),
@@ -195,6 +199,7 @@ class OnlineFilter:
 
     def _window(self, tracks: Mapping[Hashable, _Track], new: Table | None = None) -> Window:
         window = Window(self._layout, {key: track.reading for key, track in tracks.items()}, new)
+        self.model._calendar.require_unit(window.time_unit)
         dated = window.time_origin is not None
         if dated and self._reads_the_clock and self._layout.time_origin is None:
             raise DataError(

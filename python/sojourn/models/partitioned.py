@@ -10,6 +10,7 @@ from sojourn._typing import Floats
 from sojourn.cluster.likelihood import DistributedLikelihood
 from sojourn.cluster.panel import DistributedPanel
 from sojourn.data.panel import Panel
+from sojourn.errors import DataError
 from sojourn.likelihood.objective import Objective
 
 if TYPE_CHECKING:
@@ -22,9 +23,20 @@ def objective(model: Model, data: Any) -> tuple[Objective, Floats]:
     """As `Model.bound`, wherever the data are."""
     if not isinstance(data, DistributedPanel):
         return model.bound(data)
-    sample = data.sample(model._structure)
+    sample = _sample(model, data)
     structure, values = model.resolved(sample)
     return DistributedLikelihood(structure, data, sample), values
+
+
+def _sample(model: Model, data: DistributedPanel) -> Panel:
+    calendar = model._calendar
+    calendar.require_unit(data.time_unit)
+    if calendar.differs_from(data.time_origin):
+        raise DataError(
+            f"The model changes with the time since {calendar.origin}, but these dates start from "
+            f"{data.time_origin}. On Dask, give the time as {calendar.unit} since the former."
+        )
+    return data.sample(model._structure)
 
 
 def by_partition(method: Decoder) -> Decoder:
@@ -35,7 +47,7 @@ def by_partition(method: Decoder) -> Decoder:
     def anywhere(self: Model, data: Any, *arguments: Any, **options: Any) -> Any:
         if not isinstance(data, DistributedPanel):
             return method(self, data, *arguments, **options)
-        sample = data.sample(self._structure)
+        sample = _sample(self, data)
         learnt = self.at(*self.resolved(sample))
 
         def task(part: Panel) -> Any:

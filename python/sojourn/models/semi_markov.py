@@ -17,7 +17,7 @@ from sojourn.markov.labels import StateSet, members
 from sojourn.markov.renewal import OfTime, Solution, solve_renewal
 from sojourn.markov.system import System
 from sojourn.models.chains import DTMC
-from sojourn.models.model import labelled
+from sojourn.models.decoding import labelled
 from sojourn.models.quantities.base import Initial
 from sojourn.randomness import Seed, generator, require_rows, whole_number
 from sojourn.states import as_labels, position

@@ -10,6 +10,7 @@ import numpy as np
 from sojourn._typing import Bools, Covariates, Floats
 from sojourn.censoring import Censoring
 from sojourn.data import derived
+from sojourn.data.calendar import Calendar
 from sojourn.data.design import Design
 from sojourn.data.grid import STEP_TOLERANCE
 from sojourn.data.panel import Panel, as_panel
@@ -30,6 +31,7 @@ class Simulation(ABC):
 
     _structure: Structure
     _vector: Floats | None
+    _calendar: Calendar
 
     @abstractmethod
     def resolved(
@@ -156,7 +158,7 @@ class Simulation(ABC):
         >>> sj.CTMC([[0, 1], [2, 0]]).sample_like(data, seed=1).to_frame()["y"].isna().tolist()
         [False, True, False]
         """
-        panel = weighted_subjects(as_panel(data))
+        panel = weighted_subjects(self._calendar.applied(as_panel(data)))
         simulator = Simulator(*self.resolved(panel))
         return replica.replicate(simulator, replica.one_for_each_subject(panel), generator(seed))
 

@@ -9,6 +9,7 @@ from itertools import compress
 from typing import NamedTuple, TypeAlias
 
 from sojourn._typing import Floats
+from sojourn.data.calendar import Calendar
 from sojourn.data.panel import NEEDS_MEMORY, Panel
 from sojourn.errors import DataError, ModelError, listed
 from sojourn.fitting.dead_ends import degenerate_states
@@ -57,7 +58,11 @@ class Computed:
         if structure.initial.parameters:
             initial = replace(structure.initial, learnt_from=math.ceil(self._likelihood.n_subjects))
             structure = replace(structure, initial=initial)
-        return self._given.at(structure, self.values)
+        model = self._given.at(structure, self.values)
+        covariates = [name for design in structure.designs for name in design.variables]
+        panel = self._likelihood.local.panel
+        model._calendar = Calendar.of(panel, bool(structure.moves.breaks), covariates)
+        return model
 
     @property
     def panel(self) -> Panel:

@@ -104,7 +104,7 @@ def measure(likelihood: Objective, values: Floats, sandwich: bool, complete: boo
     axes = directions[:, ~flat] / np.sqrt(shares[~flat])
 
     if sandwich:
-        axes = axes @ _root(likelihood.score_products(_differences(space, axes)))
+        axes = axes @ _root(_score_products(likelihood, centre, _differences(space, axes)))
     if likelihood.local.panel.poisson_span is not None and structure.moves.step is None:
         axes = axes @ _inspection_root(likelihood, space, axes)
     flatness = classify(likelihood, space, centre, score.information, axes, flat_axes, collapsed)
@@ -129,6 +129,19 @@ def _curvature(
     curvature = changes @ directions
     symmetric: Floats = (curvature + curvature.T) / 2
     return symmetric
+
+
+def _score_products(likelihood: Objective, centre: Floats, differences: list[Difference]) -> Floats:
+    """At the edge of what the model allows, differences are taken on the side that it does."""
+    products = likelihood.score_products(differences)
+    if np.isfinite(products).all():
+        return products
+    one_sided = []
+    for *sides, step in differences:
+        above, below = (side if likelihood.loglik(side) > -np.inf else centre for side in sides)
+        is_halved = above is centre or below is centre
+        one_sided.append(Difference(above, below, step / 2 if is_halved else step))
+    return likelihood.score_products(one_sided)
 
 
 def _root(matrix: Floats) -> Floats:
