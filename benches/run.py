@@ -25,6 +25,8 @@ SECTIONS = {
     "progressive": "The two-state progressive chain",
     "reliability": "Reliability curves",
     "cluster": "Dask",
+    "inspections": "Accuracy of the generator's estimators",
+    "interval_coverage": "Coverage of the intervals",
 }
 PARALLEL = {"threads", "cluster"}
 PACKAGES = ["numpy", "hmmlearn", "deeptime", "dynamax", "jax", "numba", "quantecon"]

@@ -1,6 +1,7 @@
 """Every Python block of the README and the manual runs. A page's blocks share one namespace."""
 
 import re
+import runpy
 from pathlib import Path
 
 import matplotlib as mpl
@@ -23,3 +24,8 @@ def test_page_runs(page, tmp_path, monkeypatch):
     namespace = {"__name__": "__main__"}
     for number, block in enumerate(PAGES[page], 1):
         exec(compile(block, f"{page}, block {number}", "exec"), namespace)
+
+
+def test_api_reference_is_current():
+    written = runpy.run_path(str(ROOT / "docs" / "write_api.py"))["page"]()
+    assert (ROOT / "docs" / "api.md").read_text(encoding="utf-8") == written
