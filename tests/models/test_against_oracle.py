@@ -25,10 +25,7 @@ def studies():
     return [RandomStudy(seed) for seed in SEEDS]
 
 
-SUMMED = pytest.mark.xfail(reason="Viterbi maximises over the state at a break")
-
-
-@pytest.mark.parametrize("seed", [pytest.param(s, marks=[SUMMED] * (s == 45)) for s in SEEDS])
+@pytest.mark.parametrize("seed", SEEDS)
 def test_random_models(studies, seed):
     case = studies[seed]
     assert case.model.resolved(case.panel)[0].places.keys() == case.values.keys()
@@ -147,7 +144,6 @@ def test_the_effects_of_breaks_add_up():
     assert chain.loglik(sj.Panel.from_arrays([0, 0], times=[0, 3])) == pytest.approx(-(1 + 2 + 4))
 
 
-@SUMMED
 def test_a_break_is_no_row_of_the_likeliest_path():
     panel = sj.Panel.from_arrays([0, None], times=[0, 2])
     assert sj.DTMC({0: {1: 0.31}}, breaks=[1]).viterbi(panel).tolist() == [0, 1]

@@ -56,7 +56,7 @@ def test_underflow(known, name):
 
 
 @pytest.mark.filterwarnings("ignore::sojourn.FitWarning")
-@pytest.mark.parametrize("iterations", [1, 2, 7])
+@pytest.mark.parametrize(("iterations", "n_starts"), [(1, None), (7, None), (7, 1)])
 @pytest.mark.parametrize(
     "family",
     [
@@ -66,7 +66,7 @@ def test_underflow(known, name):
     ],
     ids=lambda family: type(family).__name__,
 )
-def test_em_without_a_tolerance_is_plain_baum_welch(family, iterations):
+def test_em_without_a_tolerance_is_plain_baum_welch(family, iterations, n_starts):
     def ours(initial, transition, emission):
         signal = getattr(sj, type(emission).__name__)(*emission)
         return sj.HMM(sj.DTMC(transition, initial=initial), signal)
@@ -76,7 +76,7 @@ def test_em_without_a_tolerance_is_plain_baum_welch(family, iterations):
     y[5] = y[30] = None
     sequences = [y[:30], y[30:31], y[31:]]
     expected = hmm.baum_welch(*start, sequences, iterations)
-    fit = ours(*start).fit(sequences, method="em", max_iter=iterations, tol=0)
+    fit = ours(*start).fit(sequences, "em", n_starts, max_iter=iterations, tol=0)
     assert fit.n_iter == iterations
     assert fit.model.values == pytest.approx(ours(*expected).values, rel=1e-9)
     assert fit.loglik == pytest.approx(hmm.loglik(*expected, sequences), rel=1e-12)

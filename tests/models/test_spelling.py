@@ -71,7 +71,8 @@ def test_a_discrete_chain_may_stay_put_unless_a_zero_says_not():
         "prob[1->2]": 0.25,
         "prob[2->2]": 1,
     }
-    assert "prob[0->0]" in sj.DTMC({0: {1: 1}, 1: [0]}).values
+    fit = sj.DTMC({0: {1: 1}, 1: [0]}).fit([0, 0, 1, 1, 0])
+    assert fit.model.values["prob[0->0]"] == 0.5
     assert "prob[0->0]" not in sj.DTMC({0: {0: 0, 1: 1}, 1: [0]}).values
     assert "prob[0->0]" not in sj.DTMC([[0, 1], [0.5, 0.5]]).values
 
