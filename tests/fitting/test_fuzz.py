@@ -12,12 +12,14 @@ import sojourn as sj
 from awkward_cases import awkward_case
 
 pytestmark = pytest.mark.filterwarnings("ignore::sojourn.FitWarning")
+PAST_FAILURES = [54, 84, 646]
+SEEDS = sorted({*PAST_FAILURES, *range(100, 100 + int(os.environ.get("SOJOURN_FUZZ_CASES", "70")))})
 
 
-def fitted(seed):
+def fitted(seed, **options):
     try:
         case = awkward_case(seed)
-        return case.model.fit(case.panel(), **case.options), case
+        return case.model.fit(case.panel(), **case.options | options), case
     except (sj.DataError, sj.ModelError):
         return None
 
@@ -49,7 +51,12 @@ def require_valid(fit, case):
     np.testing.assert_allclose(chances[known].sum(axis=1), 1, atol=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SOJOURN_FUZZ_CASES", "100"))))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_valid_fit_or_one_of_our_errors(seed):
     if result := fitted(seed):
         require_valid(*result)
+
+
+def test_most_cases_get_as_far_as_a_likelihood():
+    """Otherwise the test above would pass by refusals alone."""
+    assert sum(fitted(seed, max_iter=0, n_starts=1) is not None for seed in range(30)) > 15

@@ -86,6 +86,11 @@ def test_starting_rates_in_the_wrong_unit_do_no_harm(rate):
     assert ours.loglik == pytest.approx(best.loglik)
 
 
+def test_starting_values_at_which_the_likelihood_underflows_do_no_harm():
+    panel = sj.Panel.from_arrays([0, 0, 1], times=[0, 1, 2])
+    assert sj.CTMC({0: {1: 1e30}}).fit(panel).loglik == pytest.approx(np.log(1 / 4))
+
+
 @pytest.mark.parametrize("means", [[1, 1], [100, 1]])
 def test_twin_or_stray_starting_means_do_no_harm(means):
     fit = sj.HMM(sj.DTMC(EVEN), sj.Normal(means, 1)).fit(signal())

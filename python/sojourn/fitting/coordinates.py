@@ -90,7 +90,7 @@ def count_free(structure: Structure, values: Floats) -> int:
 
 def count_roughly_free(structure: Structure) -> int:
     """Quicker than `count_free`, for limits: it takes no account of ties."""
-    return np.count_nonzero(~structure.fixed) - len(structure.laws)
+    return int(np.count_nonzero(~structure.fixed)) - len(structure.laws)
 
 
 class Coordinates:

@@ -19,7 +19,9 @@ _FEW_ROWS = 2.5
 INSTANT = 10.0
 """Jumps expected in a typical gap, past which a rate cannot be told from infinity."""
 _UNREACHED = 1e-6
+"""The chance of entering a state in a typical gap, or of starting there."""
 _ALIKE = 1e-4
+"""The difference between two parameters, in their own unit, within which they are one."""
 _FAR = 20.0
 """Standard deviations between a covariate's mean and 0."""
 
@@ -63,20 +65,13 @@ def _at_mean_covariates(likelihood: Objective, values: Floats) -> Floats:
     structure = likelihood.structure
     if not structure.regressions:
         return values
-    moved, shifts = values.copy(), _mean_effects(likelihood, values)
-    for (_, baseline, _, _), shift in zip(structure.regressions, shifts, strict=True):
+    moved = values.copy()
+    for part, baseline, effects, columns in structure.regressions:
         if baseline >= 0 and structure.on_scale["log"][baseline]:
+            shift = likelihood.spreads[part].mean[list(columns)] @ values[list(effects)]
             with np.errstate(all="ignore"):
                 moved[baseline] = np.exp(np.log(values[baseline]) + shift)
     return moved
-
-
-def _mean_effects(likelihood: Objective, values: Floats) -> list[float]:
-    """For each regression, what the mean covariates add to its baseline, on that one's scale."""
-    return [
-        float(likelihood.spreads[part].mean[list(columns)] @ values[list(effects)])
-        for part, _, effects, columns in likelihood.structure.regressions
-    ]
 
 
 def edge_parameters(likelihood: Objective, values: Floats) -> Bools:
@@ -124,16 +119,16 @@ def twins(structure: Structure, values: Floats) -> list[list[int]]:
             laws.setdefault(parameter.states[0], {})[parameter.role, parameter.states[1:]] = k
     if len(laws) < 2:
         return []
-    widths = (
-        _ALIKE * np.where(structure.on_scale["log"], values, structure.units(values))
-    ).tolist()
-    numbers, leaders, fixed, found = values.tolist(), structure.leaders, structure.fixed, []
+    units = np.where(structure.on_scale["log"], values, structure.units(values))
+    numbers, widths, found = values.tolist(), (_ALIKE * units).tolist(), []
+    leaders, fixed = structure.leaders, structure.fixed
     for one, other in combinations(laws.values(), 2):
         if one.keys() == other.keys() and all(
             abs(numbers[k] - numbers[other[role]]) <= widths[k] for role, k in one.items()
         ):
             pairs = [(k, other[role]) for role, k in one.items()]
             untied = [k for a, b in pairs if leaders[a] != leaders[b] for k in (a, b)]
+            # The chance of a state's only outcome is 1, and no more free than a fixed value.
             if free := [k for k in untied if not fixed[k] and numbers[k] != 1]:
                 found.append(sorted(free))
     return found
@@ -143,13 +138,7 @@ def require_baselines_in_range(likelihood: Objective, values: Floats) -> None:
     """Refuse covariates so far from 0 that the model's value there is beyond floating point."""
     structure = likelihood.structure
     for part, baseline, effects, columns in structure.regressions:
-        parameter, value = structure.parameters[baseline], values[baseline]
-        alone = parameter.scale == "logit" and not parameter.law
-        if baseline < 0 or parameter.scale == "linear" or structure.fixed[baseline]:
-            continue
-        law = [law for law in structure.laws if baseline in law]
-        least = values[law[0]].min() if law else value
-        if least > 1e-280 and value < (1 - 1e-12 if alone else 1e280):
+        if baseline < 0 or structure.fixed[baseline] or _is_in_range(structure, values, baseline):
             continue
         moments, chosen = likelihood.moments[part], np.add(columns, 1)
         means = moments[0, chosen]
@@ -158,7 +147,15 @@ def require_baselines_in_range(likelihood: Objective, values: Floats) -> None:
         if far.any():
             names = [structure.parameters[k].groups[-1] for k in np.compress(far, effects)]
             raise DataError(
-                f"{parameter.name} is the value where the covariates are 0, but "
+                f"{structure.parameters[baseline].name} is the value at covariates of 0, but "
                 f"{listed(map(repr, names))} lies so far from 0 that it is out of floating-point "
                 f"range. Write center({names[0]}) in the formula, or subtract a typical value."
             )
+
+
+def _is_in_range(structure: Structure, values: Floats, place: int) -> bool:
+    parameter = structure.parameters[place]
+    if parameter.law:
+        return all(values[law].min() > 1e-280 for law in structure.laws if place in law)
+    largest = 1 - 1e-12 if parameter.scale == "logit" else 1e280
+    return parameter.scale == "linear" or bool(1e-280 < values[place] < largest)

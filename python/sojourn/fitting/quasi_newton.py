@@ -63,16 +63,11 @@ class _Surface:
         structure, space = self.likelihood.structure, self.space
         plain = structure.on_scale["log"] & (self.likelihood.floors == 0)
         plain[space.laws.soft] = True
-        plain[
-            [
-                regression.baseline
-                for regression in structure.regressions
-                if regression.baseline >= 0
-            ]
-        ] = False
-        return (np.bincount(space.place, ~plain, space.size + 1)[:-1] == 0) & (
-            np.bincount(space.place, minlength=space.size + 1)[:-1] == 1
-        )
+        plain[[r.baseline for r in structure.regressions if r.baseline >= 0]] = False
+        members = np.bincount(space.place, minlength=space.size + 1)[:-1]
+        others = np.bincount(space.place, ~plain, space.size + 1)[:-1]
+        alone: Bools = (members == 1) & (others == 0)
+        return alone
 
     def at(self, position: Floats) -> _Point:
         point, roots = position, position

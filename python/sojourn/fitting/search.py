@@ -47,6 +47,7 @@ from sojourn.structure.structure import MOVES
 from sojourn.tasks import run_all
 
 _NEAR_TIE = 2.0
+"""The shortfall in log-likelihood within which another optimum is reported."""
 _EVENED_REACH = 25.0
 """How far behind at equal gaps an optimum can be, and yet come first at the true times."""
 
@@ -78,12 +79,10 @@ def maximise(likelihood: Objective, options: Options) -> Optimum:
             return Optimum(em.iterate(likelihood, Run(given), options.max_iter, 0.0))
 
     likelihood.require_estimable()
-    count = options.n_starts or usual_number_of_starts(local)
-    starts = Starts(local, options.seed).take(count)
-    first = _possible(likelihood, next(starts))
+    first, others, count = _viable_starts(likelihood, options)
     if options.method == "auto" and (counted := _from_counts(likelihood, first)) is not None:
         return Optimum(Run(counted, likelihood.loglik(counted), 0, True), closed_form=True)
-    optimum = _best_of(likelihood, chain([first], starts), count, options)
+    optimum = _best_of(likelihood, chain([first], others), count, options)
     if not options.n_starts and has_starting_values(structure):
         optimum = _rescued(likelihood, optimum, options)
     require_baselines_in_range(likelihood, optimum.run.values)
@@ -113,23 +112,31 @@ def _maximise_penalised(likelihood: Objective, options: Options) -> Optimum:
     return Optimum(best, rough.n_starts, rough.n_reached, tuple(rivals))
 
 
-def _possible(likelihood: Objective, start: Floats) -> Floats:
-    """The start, if the data can occur there. A free chance of a move that is 0 may be lifted."""
-    structure = likelihood.structure
-    if not likelihood.has_rows_after_the_end:
-        if likelihood.loglik(start) > -np.inf:
-            return start
-        unused = (start == 0) & ~structure.fixed & [p.role == "prob" for p in structure.parameters]
-        start = np.where(unused, 0.1 / len(structure.moves.states), start)
-        if unused.any() and likelihood.loglik(structure.balanced(start, structure.fixed)) > -np.inf:
-            return start
-    raise likelihood.refusal(start)
+def _viable_starts(likelihood: Objective, options: Options) -> tuple[Floats, Iterator[Floats], int]:
+    """The first start, the others, and the number of all; or a refusal of impossible data.
+
+    Given values may rule the data out by accident, through an underflow or a leftover chance of 0.
+    """
+    local, count = likelihood.local, options.n_starts or usual_number_of_starts(likelihood.local)
+    starts = Starts(local, options.seed).take(count)
+    first = next(starts)
+    if likelihood.has_rows_after_the_end:
+        raise likelihood.refusal(first)
+    if likelihood.loglik(first) == -np.inf:
+        count = options.n_starts or enough_starts(local)
+        starts = Starts(local, options.seed).afresh(count)
+        first = next(starts)
+        if likelihood.loglik(first) == -np.inf:
+            raise likelihood.refusal(first)
+    return first, starts, count
 
 
 def _rescued(likelihood: Objective, optimum: Optimum, options: Options) -> Optimum:
     """If the given values led nowhere, as rates in the wrong unit do, start from the data too."""
     run = optimum.run
-    if run.n_iter >= options.max_iter or not is_stranded(likelihood, run.values):
+    if run.n_iter >= options.max_iter or (
+        run.converged and not is_stranded(likelihood, run.values)
+    ):
         return optimum
     count = enough_starts(likelihood.local)
     starts = Starts(likelihood.local, options.seed).afresh(count)
@@ -164,8 +171,9 @@ def _best_of(
     guide = smaller if options.is_plain_em else at_even_gaps(smaller)
     runs, tried = race(guide, starts, count, options)
     distinct = [run for k, run in enumerate(runs) if not any(same(run, r) for r in runs[:k])]
-    exact = em.em_obstacle(local) is None and smaller is likelihood
-    reach = np.inf if not exact else 2 * _NEAR_TIE if guide is smaller else _EVENED_REACH
+    reach = 2 * _NEAR_TIE if guide is smaller else _EVENED_REACH
+    if smaller is not likelihood or em.em_obstacle(local):
+        reach = np.inf  # The race left out subjects, or parts of the model.
     finalists = [run for run in distinct if run.height > distinct[0].height - reach][:FINALISTS]
     # Subjects that lie on a cluster are worked on there, by passes that start from here.
     executor = options.executor if local is likelihood else None
