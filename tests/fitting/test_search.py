@@ -60,6 +60,13 @@ def test_lung_function_is_not_fitted_upside_down(shared):
     assert fit.loglik == pytest.approx(given.fit(panel).loglik, abs=1e-4)
 
 
+def test_a_wide_state_between_two_narrow_ones_is_found(shared):
+    """Most starts from clusters end 12 lower on the geyser's eruptions."""
+    y = pd.read_csv(shared / "data" / "geyser.csv")["duration"].to_numpy()
+    model = sj.HMM(sj.DTMC(3), sj.Normal())
+    assert model.fit(y).loglik == pytest.approx(model.fit(y, n_starts=60, seed=9).loglik)
+
+
 @pytest.mark.filterwarnings("ignore::sojourn.FitWarning")
 def test_given_values_are_the_start_and_keep_their_states():
     model = sj.HMM(sj.DTMC([[0.8, 0.2], [0.3, 0.7]], initial=[0.4, 0.6]), sj.Normal([4, -1], 2))

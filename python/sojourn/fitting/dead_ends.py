@@ -14,7 +14,7 @@ _NEAR = 1e-2
 """The distance to an edge, in a parameter's own unit, within which it is there."""
 _NARROW = 0.05
 """The share of the widest state's spread that serves as the floor for a state with few rows."""
-_FEW_ROWS = 2.5
+_FEW_ROWS = 3.5
 """Rows, beyond one for each outcome column, that may well lie close together by chance."""
 INSTANT = 10.0
 """Jumps expected in a typical gap, past which a rate cannot be told from infinity."""

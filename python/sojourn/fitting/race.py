@@ -32,6 +32,8 @@ _AGREEMENT = 4
 """The fewest of the first half of the starts that must agree, for the rest to be spared."""
 _CLOSE = 5.0
 """Runs that are within this after one round may be on their way to one optimum."""
+_SCATTERED = 2
+"""Random starts for each ordinary one, where they disagree on small data."""
 _REARRANGEMENTS = 4
 _SEARCH_ROWS = 50_000
 _COSTLY_GAPS = 100_000
@@ -52,9 +54,15 @@ def race(
         if not same(runs[0], runs[most - 1]):
             runs += [Run(start) for start in starts]
     tried, runs = len(runs), _rounds(likelihood, runs, options)
-    if states_are_exchangeable(likelihood) and len(likelihood.structure.moves.states) > 2:
-        runs = _rearranging(likelihood, runs, options)
-    return runs, tried
+    if not states_are_exchangeable(likelihood) or len(likelihood.structure.moves.states) < 3:
+        return runs, tried
+    # Few rows have many optima, of which the best may look nothing like a clustering.
+    is_cheap = not _is_large(likelihood) and em.em_is_available(likelihood)
+    if is_cheap and not options.n_starts and not same(runs[0], runs[-1]):
+        more = [*map(Run, Starts(likelihood, options.seed).scattered(_SCATTERED * count))]
+        runs = ranked(likelihood, runs + _rounds(likelihood, more, options))
+        tried += len(more)
+    return _rearranging(likelihood, runs, options), tried
 
 
 def _is_large(likelihood: Likelihood) -> bool:

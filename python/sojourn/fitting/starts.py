@@ -91,6 +91,20 @@ class Starts:
         self._keeps_order, self._keeps_places = True, False
         return (self._completed(self._kept, self._guess(number)) for number in range(count))
 
+    def scattered(self, count: int) -> Iterator[Floats]:
+        """Starts for exchangeable states, with random moves and emissions about random rows."""
+        points, structure = np.nan_to_num(self._features), self.structure
+        moves, free = slice(len(structure.moves.pairs)), np.zeros(len(structure.values), dtype=bool)
+        for _ in range(count):
+            centres = points[self.rng.integers(len(points), size=self.size)]
+            distances = ((points[:, None] - centres) ** 2).sum(axis=2) / points.shape[1]
+            widths = np.exp(self.rng.uniform(-4, 0, self.size))
+            noise = self.rng.gumbel(size=distances.shape)
+            labels = (noise - distances / widths - np.log(widths) / 2).argmax(axis=1)
+            values = self.from_labels(labels)
+            values[moves] *= np.exp(self.rng.normal(size=moves.stop))
+            yield structure.balanced(values, free)
+
     @cached_property
     def _kept(self) -> Floats:
         """The values that even a start far from the given ones must keep; NaN for the rest."""
