@@ -86,7 +86,7 @@ def test_every_quantity_can_be_asked_for(run):
     run(f"fit {VISITS} --where state!==dead --covariates dose --save f")
     needs = {"t": "1", "to": "ill", "up": "None", "data": "visits.csv --where state!==dead"}
     needs["initial"], needs["covariates"] = "None", "dose=1"
-    for name in cli.predict.QUANTITIES:
+    for name in cli.predict.CHOICES:
         quantity = name.replace("-", "_")
         takes = {"forecast": "t data", "remaining_life": "up data", "hazard_ratios": ""}
         takes = takes[quantity].split() if quantity in takes else None

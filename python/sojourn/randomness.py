@@ -13,7 +13,7 @@ Seed: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"
 """Whatever `numpy.random.default_rng` takes. None gives new draws every time."""
 
 
-def generator(seed: Seed) -> np.random.Generator:
+def as_rng(seed: Seed) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)
     except (TypeError, ValueError) as error:
@@ -23,15 +23,6 @@ def generator(seed: Seed) -> np.random.Generator:
 def core_seed(rng: np.random.Generator) -> int:
     """The seed for one call into Rust."""
     return int(rng.integers(2**63))
-
-
-def whole_number(value: object, name: str, least: int = 1) -> int:
-    """The argument `name` as an integer. It may be written as 1e6."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise ModelError(f"{name} must be a whole number from {least}, not {value!r}.")
-    return int(value)
 
 
 def require_rows(count: float) -> None:

@@ -12,12 +12,13 @@ import numpy as np
 
 from sojourn import progressive
 from sojourn._typing import Floats
+from sojourn.arguments import whole_number
 from sojourn.data.evidence import as_list
 from sojourn.errors import DataError, FitWarning, ModelError, unknown
 from sojourn.models.model import Model
 from sojourn.progressive import TwoState
 from sojourn.progressive.two_state import read_misses
-from sojourn.randomness import Seed, core_seed, generator, whole_number
+from sojourn.randomness import Seed, as_rng, core_seed
 from sojourn.results.estimate import Estimate
 from sojourn.results.fit import Fit
 from sojourn.tasks import run_all
@@ -190,7 +191,7 @@ def study(
     named = _named(estimators, "mle" if isinstance(model, TwoState) else "auto")
     if not sizes or not named:
         raise ModelError("A study needs at least one size and one estimator.")
-    trial = _Trial(model, named, draw, design, truth, level, core_seed(generator(seed)))
+    trial = _Trial(model, named, draw, design, truth, level, core_seed(as_rng(seed)))
     starts = range(0, replications, _BATCH)
     batches = [(n, range(k, min(k + _BATCH, replications))) for n in sizes for k in starts]
     # Threads share the filters, and could otherwise leave one of theirs behind.

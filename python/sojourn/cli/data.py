@@ -50,9 +50,7 @@ def add_options(parser: ArgumentParser, fitting: bool) -> None:
     add("--where", **MANY, metavar="COLUMN=VALUE", help="keep only these rows; != drops them")
     add(
         "--exact",
-        nargs="*",
-        action="extend",
-        metavar="STATE",
+        **words.EXACT,
         help="entry to these states, such as death, is timed exactly; alone, every change is",
     )
     add("--censored", **MANY, metavar="CODE:STATES", help="as in 99:1,2,3: one of these states")

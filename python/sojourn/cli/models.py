@@ -61,7 +61,7 @@ def add_options(parser: ArgumentParser, fitting: bool) -> None:
     add("--signal", choices=["fresh", "held"], help="is the outcome drawn at each look or jump?")
     add("--values", **MANY, metavar="NAME=NUMBER", help="values, as in 'mean[1]=100' sd=15")
     if fitting:
-        add("--initial", **MANY, metavar="STATE", help="a state, stationary, or STATE=CHANCE ...")
+        add("--initial", **words.INITIAL)
         add("--covariates", metavar="FORMULA", help="for the rates, as in 'age + C(site)'")
         add("--emission-covariates", metavar="FORMULA", help="for the outcome's law")
         add("--initial-covariates", metavar="FORMULA", help="for the first hidden state")

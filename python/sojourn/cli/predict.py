@@ -28,19 +28,18 @@ from sojourn.errors import unknown
 from sojourn.files.saved import Saved, read_saved
 from sojourn.results.estimate import Estimate
 from sojourn.results.intervals import BY_REFITTING, METHODS
-from sojourn.results.quantities import Estimated, EstimatedQuantities
+from sojourn.results.quantities import QUANTITIES
 
 if TYPE_CHECKING:
     import pandas as pd
 
 OF_THE_MODEL = {
     name: quantity
-    for name, quantity in vars(EstimatedQuantities).items()
-    if isinstance(quantity, Estimated)
-    and not name.startswith(("coupled", "apply", "present"))  # These take tables or functions.
+    for name, quantity in QUANTITIES.items()
+    if not name.startswith(("coupled", "apply", "present"))  # These take tables or functions.
 }
 _OTHERS = ("hazard_ratios", "forecast", "remaining_life")
-QUANTITIES = [name.replace("_", "-") for name in (*OF_THE_MODEL, *_OTHERS)]
+CHOICES = [name.replace("_", "-") for name in (*OF_THE_MODEL, *_OTHERS)]
 _ARGUMENTS: dict[str, Callable[[Any], Any]] = {
     "t": lambda given: words.numbers(given, "t"),
     "covariates": words.covariates,
@@ -69,7 +68,7 @@ EXAMPLES = f"""\
     sojourn predict fit.json forecast --data visits.csv --t 1
 
 quantities:
-{textwrap.indent(textwrap.fill(", ".join(QUANTITIES), break_on_hyphens=False), "  ")}"""
+{textwrap.indent(textwrap.fill(", ".join(CHOICES), break_on_hyphens=False), "  ")}"""
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -86,8 +85,8 @@ def add_options(parser: ArgumentParser) -> None:
     add_plot(parser, "the estimate")
     add = parser.add_argument_group("the quantity's arguments").add_argument
     add("--t", **MANY, metavar="TIME", help="how far ahead: times, or a range such as 0:10:0.5")
-    add("--covariates", **MANY, metavar="NAME=VALUE", help="a value for each of the model's")
-    add("--initial", **MANY, metavar="STATE", help="a state, stationary, or STATE=CHANCE ...")
+    add("--covariates", **words.COVARIATES)
+    add("--initial", **words.INITIAL)
     add("--since", type=float, metavar="TIME", help="the clock time that --t counts from")
     add("--discount", type=float, metavar="RATE", help="the rate at which the future fades")
     add("--to", **MANY, metavar="STATE", help="the states to be reached")
@@ -106,8 +105,8 @@ def add_options(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Exit:
     name = args.quantity = args.quantity.replace("_", "-")
-    if name not in QUANTITIES:
-        raise UsageError(unknown("quantity", name, QUANTITIES))
+    if name not in CHOICES:
+        raise UsageError(unknown("quantity", name, CHOICES))
     require_output(args, [args.fit, args.data])
     require_plot(args, [args.fit, args.data])
     saved = read_saved(args.fit)

@@ -33,13 +33,11 @@ def add_options(parser: ArgumentParser) -> None:
     add("--n", type=int, help="the number of subjects; 1 by default")
     add(
         "--exact",
-        nargs="*",
-        action="extend",
-        metavar="STATE",
+        **words.EXACT,
         help="also record entry to these states when it happens; alone, every change",
     )
-    add("--initial", **MANY, metavar="STATE", help="a state, stationary, or STATE=CHANCE ...")
-    add("--covariates", **MANY, metavar="NAME=VALUE", help="a value for each of the model's")
+    add("--initial", **words.INITIAL)
+    add("--covariates", **words.COVARIATES)
     add("--seed", type=words.seed, metavar="N", help="the same seed gives the same rows")
     models.add_options(parser, fitting=False)
 

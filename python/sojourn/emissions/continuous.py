@@ -9,7 +9,7 @@ from sojourn import _core
 from sojourn._scipy import special, stats
 from sojourn._typing import Bools, Floats, Scale
 from sojourn.emissions.base import weighted_moments
-from sojourn.emissions.family import Family, Values
+from sojourn.emissions.family import Family, Named
 
 
 class Normal(Family):
@@ -30,7 +30,7 @@ class Normal(Family):
     def distribution(self, mean: Any, sd: Any) -> Any:
         return stats().norm(mean, sd)
 
-    def start(self, y: Floats, weights: Floats) -> Values:
+    def start(self, y: Floats, weights: Floats) -> Named:
         mean, variance = weighted_moments(y, weights)
         return {"mean": mean, "sd": variance**0.5}
 
@@ -44,7 +44,7 @@ class StudentT(Family):
     def distribution(self, mean: Any, scale: Any, df: Any) -> Any:
         return stats().t(df, mean, scale)
 
-    def start(self, y: Floats, weights: Floats) -> Values:
+    def start(self, y: Floats, weights: Floats) -> Named:
         mean, variance = weighted_moments(y, weights)
         return {"mean": mean, "scale": 0.8 * variance**0.5, "df": 6.0}
 
@@ -81,7 +81,7 @@ class LogNormal(_Positive):
     def distribution(self, meanlog: Any, sdlog: Any) -> Any:
         return stats().lognorm(sdlog, scale=np.exp(meanlog))
 
-    def start(self, y: Floats, weights: Floats) -> Values:
+    def start(self, y: Floats, weights: Floats) -> Named:
         mean, variance = weighted_moments(np.log(y), weights)
         return {"meanlog": mean, "sdlog": variance**0.5}
 
@@ -105,7 +105,7 @@ class Gamma(_Positive):
     def distribution(self, rate: Any, shape: Any) -> Any:
         return stats().gamma(shape, scale=1 / rate)
 
-    def start(self, y: Floats, weights: Floats) -> Values:
+    def start(self, y: Floats, weights: Floats) -> Named:
         mean, variance = weighted_moments(y, weights)
         shape = min(mean * mean / variance, 1e8)
         return {"rate": shape / mean, "shape": shape}
@@ -128,7 +128,7 @@ class Weibull(_Positive):
     def distribution(self, scale: Any, shape: Any) -> Any:
         return stats().weibull_min(shape, scale=scale)
 
-    def start(self, y: Floats, weights: Floats) -> Values:
+    def start(self, y: Floats, weights: Floats) -> Named:
         mean, variance = weighted_moments(np.log(y), weights)
         shape = min(np.pi / (6 * variance) ** 0.5, 50.0)
         return {"scale": np.exp(mean + np.euler_gamma / shape), "shape": shape}
@@ -158,7 +158,7 @@ class Exponential(Family):
     def distribution(self, rate: Any) -> Any:
         return stats().expon(scale=1 / rate)
 
-    def start(self, y: Floats, weights: Floats) -> Values:
+    def start(self, y: Floats, weights: Floats) -> Named:
         return {"rate": 1 / (weighted_moments(y, weights)[0] or 1.0)}
 
     def log_density(self, y: Floats, rate: Any) -> Any:
@@ -180,7 +180,7 @@ class Beta(Family):
     def distribution(self, a: Any, b: Any) -> Any:
         return stats().beta(a, b)
 
-    def start(self, y: Floats, weights: Floats) -> Values:
+    def start(self, y: Floats, weights: Floats) -> Named:
         mean, variance = weighted_moments(y, weights)
         size = np.clip(mean * (1 - mean) / variance - 1, 0.1, 1e8)
         return {"a": mean * size, "b": (1 - mean) * size}

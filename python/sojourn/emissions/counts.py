@@ -9,7 +9,7 @@ from sojourn import _core
 from sojourn._scipy import special, stats
 from sojourn._typing import Bools, Floats, Scale
 from sojourn.emissions.base import weighted_moments
-from sojourn.emissions.family import Family, Values
+from sojourn.emissions.family import Family, Named
 from sojourn.errors import ModelError
 from sojourn.parameters import as_number
 
@@ -47,7 +47,7 @@ class Poisson(_Count):
     def distribution(self, mean: Any) -> Any:
         return stats().poisson(mean)
 
-    def start(self, y: Floats, weights: Floats) -> Values:
+    def start(self, y: Floats, weights: Floats) -> Named:
         return {"mean": max(weighted_moments(y, weights)[0], _SMALLEST_START)}
 
 
@@ -59,7 +59,7 @@ class NegativeBinomial(_Count):
     def distribution(self, mean: Any, size: Any) -> Any:
         return stats().nbinom(size, size / (size + mean))
 
-    def start(self, y: Floats, weights: Floats) -> Values:
+    def start(self, y: Floats, weights: Floats) -> Named:
         mean, variance = weighted_moments(y, weights)
         mean = max(mean, _SMALLEST_START)
         return {"mean": mean, "size": mean * mean / max(variance - mean, mean / 2)}
@@ -99,7 +99,7 @@ class Binomial(_Count):
     def distribution(self, p: Any) -> Any:
         return stats().binom(self.trials, p)
 
-    def start(self, y: Floats, weights: Floats) -> Values:
+    def start(self, y: Floats, weights: Floats) -> Named:
         mean = weighted_moments(y, weights)[0]
         return {"p": np.clip(mean, _SMALLEST_START, self.trials - _SMALLEST_START) / self.trials}
 

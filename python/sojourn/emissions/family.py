@@ -21,7 +21,7 @@ from sojourn.parameters import Parameter, as_number
 from sojourn.randomness import core_seed
 from sojourn.scales import Link, link
 
-Values = dict[str, Any]
+Named = dict[str, Any]
 """Each parameter's value, by name: numbers, or arrays that broadcast against the outcomes."""
 
 
@@ -79,7 +79,7 @@ class Family(Emission):
         """The frozen SciPy distribution with these values."""
 
     @abstractmethod
-    def start(self, y: Floats, weights: Floats) -> Values:
+    def start(self, y: Floats, weights: Floats) -> Named:
         """Rough values for one state, from outcomes and their weights."""
 
     def supports(self, y: Floats) -> Bools | None:
@@ -150,10 +150,10 @@ class FamilyOutcome(Outcome):
             parameters.append(Parameter(full_name, scale, value, groups, (state,), role))
         return parameters
 
-    def named(self, values: Floats, x: Floats | None = None) -> Values:
+    def named(self, values: Floats, x: Floats | None = None) -> Named:
         """Each parameter by state; with covariates, the first is [row, state]."""
         own = values[: self.n_own].reshape(-1, len(self.states))
-        named: Values = dict(zip(self.family.parameters, own, strict=True))
+        named: Named = dict(zip(self.family.parameters, own, strict=True))
         if x is not None:
             effects = values[self.n_own :].reshape(len(self.states), -1)
             named[self.location] = self.link.inverse(self.link.forward(own[0]) + x @ effects.T)
@@ -231,7 +231,7 @@ class FamilyOutcome(Outcome):
         wide: Bools = width > 2 * floor
         return ~wide
 
-    def _by_row(self, values: Floats, states: Ints | Codes, x: Floats | None) -> Values:
+    def _by_row(self, values: Floats, states: Ints | Codes, x: Floats | None) -> Named:
         named = self.named(values, x).items()
         rows = np.arange(len(states))
         return {name: v[rows, states] if v.ndim == 2 else v[states] for name, v in named}

@@ -217,11 +217,11 @@ class EmissionTable:
         others[0, list(states)] = False
         return StateSets.of(rows.astype(np.int32) - 1, others)
 
-    def locations(self, values: Floats, column: int = 0) -> Floats:
-        """A typical value of an outcome in each state; NaN where there is none."""
+    def locations(self, values: Floats) -> Floats:
+        """A typical value of the first outcome in each state; NaN where there is none."""
         locations = np.full(len(self.labels), np.nan)
         for outcome, own in zip(self.outcomes, self.slices, strict=True):
-            if outcome.placement.columns[0] == column:
+            if outcome.placement.columns[0] == 0:
                 locations[list(outcome.states)] = outcome.locations(values[own])
         return locations
 

@@ -6,11 +6,10 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO
 
+from sojourn._typing import PathLike
 from sojourn.errors import DataError
-
-PathLike: TypeAlias = str | os.PathLike[str]
 
 
 def require_writable(path: PathLike, inputs: PathLike | Iterable[PathLike] = ()) -> Path:

@@ -12,10 +12,10 @@ import numpy as np
 
 from sojourn import limits
 from sojourn._core import __version__
-from sojourn._typing import Floats
+from sojourn._typing import Floats, PathLike
 from sojourn.data.calendar import Calendar
 from sojourn.errors import DataError, ModelError
-from sojourn.files.atomic import PathLike, atomic_write
+from sojourn.files.atomic import atomic_write
 from sojourn.files.document import Entry
 from sojourn.files.saved_model import model_of, read_structure, write_structure
 from sojourn.fitting.coordinates import Coordinates

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+from sojourn._typing import PathLike
 from sojourn.data.evidence import as_list
 from sojourn.data.values import as_number
 from sojourn.errors import DataError, unknown
 from sojourn.extras import require_extra
-from sojourn.files.atomic import PathLike, atomic_write, require_writable
+from sojourn.files.atomic import atomic_write, require_writable
 from sojourn.files.cells import Cells, Numbers, decimal_mark
 from sojourn.files.grid import FORMULA, Layout, name_key, read_delimited, read_worksheet
 

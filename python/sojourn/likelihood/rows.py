@@ -19,7 +19,8 @@ from sojourn.structure.structure import Structure
 
 
 class RowFacts:
-    """
+    """A panel's rows, in the terms of one model's states.
+
     Attributes
     ----------
     allowed

@@ -1,21 +1,17 @@
 """Arguments that name states, as arrays in the order of the states."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from sojourn._typing import Bools, Floats, Label
+from sojourn._typing import Bools, ByState, Floats, Label
 from sojourn.errors import ModelError
 from sojourn.parameters import as_number
 from sojourn.states import by_state, position
 
 StateSet: TypeAlias = Label | Iterable[Label]
 """One state, or several."""
-
-ByState: TypeAlias = Mapping[Label, float] | ArrayLike
-"""A number for each state: a list in their order, or a dict in which the rest are 0."""
 
 
 def members(states: Sequence[Label], chosen: StateSet, name: str) -> Bools:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sojourn._typing import Bools, Covariates, Floats, Ints, Label
+from sojourn.arguments import require_level
 from sojourn.data.grid import first_rows
 from sojourn.data.panel import Panel
 from sojourn.errors import DataError, ModelError
@@ -103,8 +104,7 @@ class RemainingLife:
         """
         import pandas as pd
 
-        if not 0 < level < 1:
-            raise ModelError(f"level must lie between 0 and 1, such as 0.9; it is {level}.")
+        require_level(level)
         quantiles = self._quantiles([0.5, (1 - level) / 2, (1 + level) / 2])
         table = np.column_stack([self.mean(), quantiles])
         return pd.DataFrame(table, self.outlook.index, ["mean", "median", "lower", "upper"])

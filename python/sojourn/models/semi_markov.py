@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sojourn import limits
-from sojourn._typing import Bools, Floats, Ints, Label
+from sojourn._typing import Bools, Floats, Initial, Ints, Label
+from sojourn.arguments import whole_number
 from sojourn.errors import ModelError
 from sojourn.markov.dynamics import Dynamics, as_times
 from sojourn.markov.elimination import with_row_sums
@@ -18,8 +19,8 @@ from sojourn.markov.renewal import OfTime, Solution, solve_renewal
 from sojourn.markov.system import System
 from sojourn.models.chains import DTMC
 from sojourn.models.decoding import labelled
-from sojourn.models.quantities.base import Initial
-from sojourn.randomness import Seed, generator, require_rows, whole_number
+from sojourn.parameters import SUM_TOLERANCE
+from sojourn.randomness import Seed, as_rng, require_rows
 from sojourn.states import as_labels, position
 from sojourn.structure.initial import read_law
 
@@ -217,7 +218,7 @@ class SemiMarkov:
         """
         import pandas as pd
 
-        n, start, rng = whole_number(n, "n"), self._start(initial), generator(seed)
+        n, start, rng = whole_number(n, "n"), self._start(initial), as_rng(seed)
         end = np.inf if until is None else float(as_times(until, "until"))
         most = np.inf if jumps is None else whole_number(jumps, "jumps", least=0)
         expected = min(most, self._rough_jumps(start, end))
@@ -322,7 +323,7 @@ class SemiMarkov:
                 Move(position(state, self.states), position(target, self.states), chance, law)
             )
         total = sum(move.chance for move in moves)
-        if moves and abs(total - 1) > 1e-6:
+        if moves and abs(total - 1) > SUM_TOLERANCE:
             raise ModelError(
                 f"The probabilities of the moves from {state!r} sum to {total:g}, not 1."
             )

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sojourn._typing import Bools, Covariates, Floats
+from sojourn._typing import Bools, Covariates, Floats, Initial
+from sojourn.arguments import whole_number
 from sojourn.censoring import Censoring
 from sojourn.data import derived
 from sojourn.data.calendar import Calendar
@@ -17,8 +18,7 @@ from sojourn.data.panel import Panel, as_panel
 from sojourn.errors import ModelError, listed, unknown
 from sojourn.likelihood.likelihood import weighted_subjects
 from sojourn.markov.elimination import reachable
-from sojourn.models.quantities.base import Initial
-from sojourn.randomness import Seed, generator, require_rows, whole_number
+from sojourn.randomness import Seed, as_rng, require_rows
 from sojourn.simulation import arguments, replica
 from sojourn.simulation.paths import Paths
 from sojourn.simulation.records import Record, Timing
@@ -75,7 +75,7 @@ class Simulation(ABC):
         >>> machine.simulate(3, jumps=4, seed=1)
         Paths(3 subjects, 12 jumps)
         """
-        rng, columns = generator(seed), arguments.as_columns(covariates)
+        rng, columns = as_rng(seed), arguments.as_columns(covariates)
         n = arguments.count_subjects(n, None, columns)
         offsets = np.arange(n + 1)
         subjects = derived.unobserved(arguments.read_covariates(columns, offsets), offsets, 1.0)
@@ -131,7 +131,7 @@ class Simulation(ABC):
         >>> sj.HMM(chain, sj.Normal([0, 5], 1)).sample([0, 0.5, 2], n=100, seed=1)
         Panel(100 subjects, 300 rows, outcome 'y', irregular times)
         """
-        rng, columns = generator(seed), arguments.as_columns(covariates)
+        rng, columns = as_rng(seed), arguments.as_columns(covariates)
         n = arguments.count_subjects(n, times, columns)
         offsets, moments = arguments.read_times(times, n, self._structure.moves.step or 1.0)
         looks = derived.unobserved(arguments.read_covariates(columns, offsets), offsets, moments)
@@ -160,7 +160,7 @@ class Simulation(ABC):
         """
         panel = weighted_subjects(self._calendar.applied(as_panel(data)))
         simulator = Simulator(*self.resolved(panel))
-        return replica.replicate(simulator, replica.one_for_each_subject(panel), generator(seed))
+        return replica.replicate(simulator, replica.one_for_each_subject(panel), as_rng(seed))
 
     def _simulator(self, rows: Panel, given: Covariates, clock: bool) -> Simulator:
         """A model that was not fitted learns the coding of its formulas from these rows.

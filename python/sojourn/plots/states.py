@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sojourn._typing import Covariates, Floats
+from sojourn._typing import Covariates, Floats, Initial
 from sojourn.data.column import Column
 from sojourn.data.panel import as_panel
 from sojourn.errors import DataError, ModelError, unknown
 from sojourn.markov.dynamics import as_times
 from sojourn.models.model import Model
-from sojourn.models.quantities.base import Initial
 from sojourn.plots.canvas import (
     canvas,
     clock_label,

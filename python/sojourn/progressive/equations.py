@@ -166,7 +166,7 @@ class Moments(OneBlock):
         return [(p, False) for p in knots[gaps <= gaps.min() + 1e-9]]
 
 
-class Likelihood(Equation):
+class ScoreEquation(Equation):
     """The score is zero."""
 
     @abstractmethod
@@ -194,14 +194,14 @@ class Likelihood(Equation):
         return float(abs(self.table.n * slope) ** -0.5)
 
 
-class OneBlockLikelihood(Likelihood, OneBlock):
+class OneBlockLikelihood(ScoreEquation, OneBlock):
     def logliks(self, p: Any, q: Floats) -> Numbers:
         chances, lengths = Chances(p, *q), np.arange(self.lengths.max() + 1)
         masses = formulas.pmf(self.block, chances, self.follow_up_for(chances), lengths)
         return logged(masses)[self.lengths]
 
 
-class BothBlocks(Likelihood):
+class BothBlocks(ScoreEquation):
     """The whole likelihood. It holds neither the censoring law nor, if there is only one, q."""
 
     @property

@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sojourn import _core, limits
 from sojourn._typing import Floats, Ints
+from sojourn.arguments import whole_number
 from sojourn.data.panel import Panel
 from sojourn.data.rows import offsets_of
 from sojourn.data.table import is_sequence
 from sojourn.errors import DataError
-from sojourn.randomness import whole_number
 
 PADDING = -1
 _STRAY = 3

@@ -10,12 +10,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sojourn import _core
+from sojourn.arguments import whole_number
 from sojourn.censoring import Censoring
 from sojourn.errors import ModelError
 from sojourn.progressive.formulas import Block, Chances
 from sojourn.progressive.laws import BlockLaw
 from sojourn.progressive.sequences import Sequences
-from sojourn.randomness import Seed, core_seed, generator, require_rows, whole_number
+from sojourn.randomness import Seed, as_rng, core_seed, require_rows
 
 Misses: TypeAlias = float | tuple[float, float]
 """The chance that a look is missed: one for both states, or one for each."""
@@ -82,7 +83,7 @@ class TwoState:
 
     def simulate(self, n: int, seed: Seed = None) -> Sequences:
         """The looks at `n` subjects. Under censoring they go on after state 2 is seen."""
-        n, rng, misses = whole_number(n, "n"), generator(seed), read_misses(self.q)
+        n, rng, misses = whole_number(n, "n"), as_rng(seed), read_misses(self.q)
         require_rows(n)
         stream = core_seed(rng)
         if self._censoring is None:

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sojourn._typing import Floats, Scale
+from sojourn.arguments import require_level
 from sojourn.errors import DataError, ModelError, listed, unknown
 from sojourn.models.model import Model
 from sojourn.randomness import Seed
-from sojourn.results.estimate import Axes, Estimate, normal_quantile
+from sojourn.results.estimate import Axes, Estimate
 from sojourn.results.fitted import Fitted
 from sojourn.results.intervals import spread_of, where_determined
 from sojourn.results.quantities import EstimatedQuantities
@@ -117,7 +118,7 @@ class Bootstrap(EstimatedQuantities):
         if method is not None or options:
             given = listed(f"{option}=" for option in options or ["method"])
             raise ModelError(f"These replicates are already made, so {given} cannot apply.")
-        normal_quantile(level)
+        require_level(level)
         fit, at = self._fit, self._fit._at_values(f)
         value = at(fit._values)
         draws = attempt_all(at, list(self._values.values()), "Replicates", None)

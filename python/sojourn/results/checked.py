@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sojourn.arguments import whole_number
 from sojourn.checks.one_step import OneStep
 from sojourn.checks.prevalence import prevalence
 from sojourn.checks.residuals import residuals
 from sojourn.checks.transitions import Bands, Counts, TransitionTest
 from sojourn.errors import ModelError
 from sojourn.likelihood.likelihood import Likelihood
-from sojourn.randomness import Seed, generator, whole_number
+from sojourn.randomness import Seed, as_rng
 from sojourn.results.refits import Refitter, attempt_all, failure_notes, seeds_for, successes
 from sojourn.results.refitted import Refitted
 
@@ -79,7 +80,7 @@ class Checked(Refitted):
         >>> fit.residuals()["y"].round(3).tolist()
         [-1.0, 1.0, -1.0, 1.0]
         """
-        return residuals(self._one_step(data), generator(seed))
+        return residuals(self._one_step(data), as_rng(seed))
 
     def transition_test(
         self,

@@ -8,11 +8,12 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from sojourn.arguments import whole_number
 from sojourn.data.panel import Panel, as_panel
 from sojourn.errors import DataError, ModelError
 from sojourn.likelihood.likelihood import weighted_subjects
 from sojourn.models.model import Model
-from sojourn.randomness import generator, whole_number
+from sojourn.randomness import as_rng
 from sojourn.results.cross_validation import Candidate, cross_validate
 from sojourn.results.fit import Fit
 from sojourn.results.footing import on_one_footing
@@ -71,7 +72,10 @@ def compare(
     data = _data_of(named.values()) if data is None else data
     if data is None and not all(isinstance(c, Fit) for c in named.values()):
         raise DataError("Give the data to which the models are to be fitted, as data=.")
-    folds = _usual_folds(data) if folds is None else folds and whole_number(folds, "folds", 2)
+    if folds is None:
+        folds = _usual_folds(data)
+    elif folds:
+        folds = whole_number(folds, "folds", 2)
     fits = [
         c if isinstance(c, Fit) else c.fit(data, seed=seed, executor=executor)
         for c in progress(named.values(), "Fitting models", len(named))
@@ -86,9 +90,7 @@ def compare(
             Candidate(name, fit._refitter(data), footing.first_states)
             for name, fit, footing in zip(named, fits, footings, strict=True)
         ]
-        table["cv_loglik"], table["cv_se"] = cross_validate(
-            entered, folds, generator(seed), executor
-        )
+        table["cv_loglik"], table["cv_se"] = cross_validate(entered, folds, as_rng(seed), executor)
     table["sound"] = [fit.converged and "collapsed" not in fit.status.values() for fit in fits]
     return table
 

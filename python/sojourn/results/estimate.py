@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from sojourn._typing import Floats, Scale
-from sojourn.errors import ModelError
+from sojourn.arguments import require_level
 from sojourn.results import html
 from sojourn.results.summary import number
 from sojourn.scales import link
@@ -30,8 +30,7 @@ Axes: TypeAlias = Mapping[str, Sequence[Any]]
 
 def normal_quantile(level: float) -> float:
     """How many standard errors a two-sided interval reaches on each side."""
-    if not 0 < level < 1:
-        raise ModelError(f"level must lie between 0 and 1, such as 0.95; it is {level}.")
+    require_level(level)
     return NormalDist().inv_cdf((1 + level) / 2)
 
 

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sojourn._typing import Covariates
+from sojourn._typing import Covariates, PathLike
 from sojourn.errors import FitWarning, ModelError, unknown
-from sojourn.files.atomic import PathLike
 from sojourn.likelihood.record import DataRecord, Looks
 from sojourn.results.checked import Checked
 from sojourn.results.estimate import Estimate

@@ -141,12 +141,15 @@ class Fitted(EstimatedPredictions):
         status = self._uncertainty.flatness.status
         return {self._names[k]: status[k] for k in self._shown if k in status}
 
+    @property
+    def _without_error(self) -> list[int]:
+        """The places of the free parameters that have no standard error."""
+        return [k for k, why in self._uncertainty.flatness.status.items() if why != "fixed"]
+
     @cached_property
     def _spread(self) -> Floats:
         spread = self._uncertainty.spread.copy()
-        spread[[k for k, why in self._uncertainty.flatness.status.items() if why != "fixed"]] = (
-            np.nan
-        )
+        spread[self._without_error] = np.nan
         return spread
 
     def _table(self, level: float) -> Floats:
@@ -154,7 +157,7 @@ class Fitted(EstimatedPredictions):
         structure, status = self.model.resolved()[0], self._uncertainty.flatness.status
         table = np.empty((len(self._values), 4))
         table[:, 0], table[:, 1] = self._values, np.hypot.reduce(self._spread, 1, initial=0.0)
-        table[[k for k, why in status.items() if why != "fixed"], 1] = np.nan
+        table[self._without_error, 1] = np.nan
         if structure.emissions is None:
             table[[k for k, why in status.items() if why == "no data"], 0] = np.nan
         for scale, chosen in structure.on_scale.items():

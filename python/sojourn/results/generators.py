@@ -17,12 +17,14 @@ from sojourn.markov.elimination import off_diagonal, with_row_sums
 from sojourn.models.model import Model
 from sojourn.results.estimate import Estimate, wald_limits
 from sojourn.results.intervals import BY_REFITTING, METHODS
+from sojourn.results.quantities import QUANTITIES
 from sojourn.structure.moves import Moves
 from sojourn.structure.structure import MOVES
 
 if TYPE_CHECKING:
     from sojourn.results.fit import Fit
 
+_GENERATOR = QUANTITIES["generator"]
 _REGULAR = {"logarithm": embedding.logarithm, "euler": embedding.euler}
 _POISSON = {"resolvent": embedding.resolvent, "uniformized": embedding.uniformized}
 
@@ -56,7 +58,7 @@ def estimate_generator(
                 "A CTMC is fitted with its generator, by maximum likelihood. Give poisson_span= "
                 "to its Panel, or fit a DTMC to use another method."
             )
-        return fit._estimate_target(fit._target("generator", **given), **options)
+        return fit._estimate_target(_GENERATOR.target(fit.model, **given), **options)
 
     if panel is not None and poisson_span is not None:
         panel = _with_span(panel, poisson_span, step)
@@ -94,7 +96,7 @@ class _ClosedForm(NamedTuple):
         return with_row_sums(np.maximum(self.rates(model), 0.0), 0.0)
 
     def estimate(self, fit: Fit, options: dict[str, Any]) -> Estimate:
-        target = fit._target("generator")._replace(function=self.valid_rates)
+        target = _GENERATOR.target(fit.model)._replace(function=self.valid_rates)
         return fit._estimate_target(target, **options)
 
 
@@ -113,7 +115,7 @@ def _from_poisson_looks(
     closed_form = _ClosedForm(_POISSON[formula], inspection_rate(looks).value, given)
     if not embedding.is_generator(closed_form.rates(fit.model)):
         best = _refit_in_continuous_time(fit, fit.data if panel is None else panel, looks.rate)
-        estimate = best._estimate_target(best._target("generator", **given), **options)
+        estimate = best._estimate_target(_GENERATOR.target(best.model, **given), **options)
         note = "The resolvent has a negative rate; this is the most likely valid generator."
         return replace(estimate, notes=(note, *estimate.notes))
 

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from sojourn._typing import Floats, Scale
+from sojourn.arguments import require_level, whole_number
 from sojourn.errors import ModelError, listed, unknown
-from sojourn.results.estimate import normal_quantile, wald_limits
+from sojourn.randomness import Seed, as_rng
+from sojourn.results.estimate import wald_limits
 from sojourn.results.uncertainty import Uncertainty
 from sojourn.tasks import progress
 
@@ -23,7 +25,7 @@ def normal_interval(
     method: str,
     seen_directly: bool,
     n: int | None = None,
-    seed: int | None = 0,
+    seed: Seed = 0,
     **others: object,
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """The value, standard error and limits of a function of the parameter vector."""
@@ -32,13 +34,13 @@ def normal_interval(
     refuse_options(method, others)
     if method == "delta" and n is not None:
         raise ModelError("n= counts draws, and the delta method takes none.")
-    normal_quantile(level)
+    require_level(level)
     value = f(estimates)
     if method == "delta":
         se = uncertainty.delta(f, value)
         lower, upper = wald_limits(value, se, scale, level)
     else:
-        draws = _draws(uncertainty, f, 1_000 if n is None else n, seed)
+        draws = _draws(uncertainty, f, 1_000 if n is None else whole_number(n, "n", 2), seed)
         se, lower, upper = spread_of(draws, value, level)
     return where_determined(uncertainty, f, seen_directly, value, se, lower, upper)
 
@@ -67,13 +69,9 @@ def where_determined(
     return value, se, lower, upper
 
 
-def _draws(
-    uncertainty: Uncertainty, f: Callable[[Floats], Floats], n: int, seed: int | None
-) -> Floats:
-    if not isinstance(n, int | np.integer) or n < 2:
-        raise ModelError(f"n must be a whole number of draws, at least 2, not {n!r}.")
+def _draws(uncertainty: Uncertainty, f: Callable[[Floats], Floats], n: int, seed: Seed) -> Floats:
     axes, space = uncertainty.axes, uncertainty.space
-    points = np.random.default_rng(seed).standard_normal((n, axes.shape[1])) @ axes.T
+    points = as_rng(seed).standard_normal((n, axes.shape[1])) @ axes.T
     return np.array([f(space.values(point)) for point in progress(points, "Drawing", n)])
 
 

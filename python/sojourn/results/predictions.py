@@ -85,7 +85,7 @@ class EstimatedPredictions(EstimatedQuantities):
         >>> [live.update(y).round(2).tolist() for y in (0, None)]
         [[1.0, 0.0], [0.6, 0.4]]
         """
-        return OnlineFilter(self.model, *columns, **options)
+        return self.model.online(*columns, **options)
 
 
 @dataclass(frozen=True, eq=False)

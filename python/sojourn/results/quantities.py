@@ -13,7 +13,6 @@ from typing import Any, NamedTuple, Protocol, cast
 import numpy as np
 
 from sojourn._typing import Scale
-from sojourn.errors import ModelError, unknown
 from sojourn.models.quantities import Quantities
 from sojourn.models.quantities.reliability import Conditions
 from sojourn.results.estimate import Axes, Estimate
@@ -164,13 +163,6 @@ class EstimatedQuantities(ABC):
     coupled_transition_matrix = Estimated("logit", "from pair", "to pair")
     coupled_stationary = Estimated("logit", "pair")
 
-    def _target(self, quantity: str, /, *args: Any, **kwargs: Any) -> Target:
-        """The quantity of this name, at these arguments, for any way of finding an interval."""
-        known = {k: v for k, v in vars(EstimatedQuantities).items() if isinstance(v, Estimated)}
-        if quantity not in known:
-            raise ModelError(unknown("quantity", quantity, known))
-        return known[quantity].target(self.model, *args, **kwargs)
-
     def _estimate_target(self, target: Target, **options: Any) -> Estimate:
         described: dict[str, Any] = {
             "scale": target.scale,
@@ -178,3 +170,10 @@ class EstimatedQuantities(ABC):
             "axes": target.axes,
         }
         return self.estimate(target.function, **described | options)
+
+
+QUANTITIES = {
+    name: quantity
+    for name, quantity in vars(EstimatedQuantities).items()
+    if isinstance(quantity, Estimated)
+}

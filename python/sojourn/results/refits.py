@@ -13,6 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from sojourn._typing import Floats, Ints
+from sojourn.arguments import whole_number
 from sojourn.data.panel import Panel
 from sojourn.data.values import frozen
 from sojourn.errors import DataError, FitWarning, ModelError
@@ -22,7 +23,7 @@ from sojourn.fitting.penalty import climb_penalised
 from sojourn.fitting.search import maximise
 from sojourn.likelihood.likelihood import Likelihood
 from sojourn.models.model import Model
-from sojourn.randomness import Seed, generator, whole_number
+from sojourn.randomness import Seed, as_rng
 from sojourn.tasks import run_all
 
 Item = TypeVar("Item")
@@ -74,9 +75,7 @@ class Refitter:
     def resampled(self, seed: int) -> Panel:
         """As many subjects, drawn with replacement."""
         counts = whole_counts(self.panel)
-        return recounted(
-            self.panel, generator(seed).multinomial(counts.sum(), counts / counts.sum())
-        )
+        return recounted(self.panel, as_rng(seed).multinomial(counts.sum(), counts / counts.sum()))
 
     def simulated(self, seed: int) -> Panel:
         return self.model.sample_like(self.panel, seed=seed)
@@ -103,7 +102,7 @@ def recounted(panel: Panel, counts: Ints) -> Panel:
 
 def seeds_for(n: int, seed: Seed) -> list[int]:
     """A seed for each replicate, so that it does not matter where each is run."""
-    seeds: list[int] = generator(seed).integers(2**63, size=whole_number(n, "n", 2)).tolist()
+    seeds: list[int] = as_rng(seed).integers(2**63, size=whole_number(n, "n", 2)).tolist()
     return seeds
 
 

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from sojourn._typing import Covariates, Floats, Ints
+from sojourn.arguments import whole_number
 from sojourn.data.arrays import SUBJECT, TIME
 from sojourn.data.rows import offsets_of
 from sojourn.data.table import Table, is_sequence
 from sojourn.data.values import Values, to_values
 from sojourn.errors import ModelError
-from sojourn.randomness import require_rows, whole_number
+from sojourn.randomness import require_rows
 
 _TIMES = (
     "times must be a number of looks, or finite increasing times: one list for all subjects, "

@@ -15,7 +15,7 @@ from sojourn.data.panel import Panel
 from sojourn.data.rows import offsets_of
 from sojourn.data.values import Values, decoded, frozen
 from sojourn.errors import ModelError
-from sojourn.randomness import Seed, core_seed, generator, require_rows
+from sojourn.randomness import Seed, as_rng, core_seed, require_rows
 from sojourn.simulation.arguments import read_times
 from sojourn.simulation.records import Record, Timing, draw_outcomes, state_values
 from sojourn.simulation.simulator import Jumps, Simulator
@@ -89,7 +89,7 @@ class Paths:
         """
         shown = Record(self._at(self.offsets, self.times), self._jumps.states)
         if self._simulator.structure.emissions is None:
-            return shown.observed(self._simulator, generator(0)).to_frame()
+            return shown.observed(self._simulator, as_rng(0)).to_frame()
         signals = self._signals if self._simulator.structure.held_signal else {}
         return shown.finished(self._simulator, signals).to_frame()
 
@@ -116,7 +116,7 @@ class Paths:
         >>> paths.observe()
         Panel(3 subjects, 10 rows, outcome 'state', step 1)
         """
-        simulator, rng = self._simulator, generator(self._study_seed if seed is None else seed)
+        simulator, rng = self._simulator, as_rng(self._study_seed if seed is None else seed)
         if times is not None and rate is not None:
             raise ModelError("Give times or rate=, but not both.")
         if times is not None:
@@ -143,7 +143,7 @@ class Paths:
     @cached_property
     def _signals(self) -> dict[str, Values]:
         """The held signal of each sojourn, which is the same in every study."""
-        rows, rng = self._at(self.offsets, self.times), generator(self._signal_seed)
+        rows, rng = self._at(self.offsets, self.times), as_rng(self._signal_seed)
         return draw_outcomes(self._simulator, rows, self._jumps.states, rng)
 
     @cached_property

@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn import _core, limits
-from sojourn._typing import Codes, Floats, Ints
+from sojourn._typing import Codes, Floats, Initial, Ints
 from sojourn.data.grid import STEP_TOLERANCE, first_rows, last_rows
 from sojourn.data.panel import Panel
 from sojourn.errors import ModelError
 from sojourn.markov.dynamics import Dynamics
 from sojourn.markov.elimination import stationary_law
-from sojourn.models.quantities.base import Initial
 from sojourn.randomness import core_seed, require_rows
 from sojourn.structure.initial import is_stationary, read_law
 from sojourn.structure.moves import Moves

@@ -10,15 +10,13 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 
 from sojourn._typing import Covariates, Floats, Label
+from sojourn._typing import Initial as Initial
 from sojourn.errors import ModelError, unknown
 from sojourn.markov.dynamics import Dynamics
-from sojourn.markov.labels import ByState
 
 if TYPE_CHECKING:
     from sojourn.emissions.law import OutcomeLaw
 
-Initial: TypeAlias = Label | ByState | None
-"""A state, a law on the states, "stationary", or None for the model's own initial law."""
 
 Signal: TypeAlias = Literal["fresh", "held"]
 """Whether the outcome is drawn anew at each look, or on entering a state and then kept."""

@@ -7,14 +7,14 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sojourn._typing import Covariates, Floats, Label
+from sojourn._typing import ByState, Covariates, Floats, Initial, Label
 from sojourn.errors import ModelError, unknown
 from sojourn.markov import embedding
 from sojourn.markov.dynamics import Dynamics
 from sojourn.markov.elimination import off_diagonal
-from sojourn.markov.labels import ByState, StateSet, amounts, members
+from sojourn.markov.labels import StateSet, amounts, members
 from sojourn.markov.system import System
-from sojourn.models.quantities.base import Initial, QuantityBase
+from sojourn.models.quantities.base import QuantityBase
 from sojourn.parameters import as_number
 from sojourn.states import position
 
