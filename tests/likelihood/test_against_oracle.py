@@ -11,8 +11,8 @@ import pytest
 from scipy import linalg
 
 import sojourn as sj
+from oracle_cases import RandomStudy
 from oracle_checks import assert_gradient, assert_matches
-from random_studies import RandomStudy
 from reference import multistate, operators
 from reference.emissions import Law
 from sojourn.fitting.em import em_obstacle

@@ -18,7 +18,6 @@ RATES = {1: {2: 0.4, 3: 0.1}, 2: {1: 0.3, 3: 0.2}}
 START = {1: 0.7, 2: 0.3}
 CHAIN = sj.CTMC(RATES, initial=START)
 NORMAL = sj.Normal([0, 2, 4], 1.5)
-EMIT = [[0.7, 0.2, 0.1], [0.2, 0.7, 0.1], [0.1, 0.1, 0.8]]
 COLUMNS = {"subject": "id", "time": "t", "outcome": "y"}
 
 

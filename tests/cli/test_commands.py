@@ -225,7 +225,7 @@ def test_the_help_has_valid_examples(name, capsys):
 
 
 def test_the_manual_runs(run):
-    page = (Path(__file__).parents[1] / "docs/cli.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/cli.md").read_text(encoding="utf-8")
     for command in commands_in(page):
         run(command)
     for name in ("states", "years", "signal"):
