@@ -12,7 +12,7 @@ import sojourn as sj
 from awkward_cases import awkward_case
 
 pytestmark = pytest.mark.filterwarnings("ignore::sojourn.FitWarning")
-PAST_FAILURES = [54, 84, 646]
+PAST_FAILURES = [54, 84, 646, 1298, 1927]
 SEEDS = sorted({*PAST_FAILURES, *range(100, 100 + int(os.environ.get("SOJOURN_FUZZ_CASES", "70")))})
 
 
@@ -31,6 +31,10 @@ def require_valid(fit, case):
     assert fit.model.loglik(panel) == pytest.approx(fit.loglik, rel=1e-6, abs=1e-6)
     assert "nan" not in fit.summary().split()
     assert fit.converged or fit.diagnosis
+
+    if fit.converged and "collapsed" not in fit.status.values():
+        again = fit.model.fit(panel, n_starts=1, max_iter=10)
+        assert again.loglik > fit.loglik - 1e-3 - 1e-6 * abs(fit.loglik)
 
     ordinary = fit.params.drop(index=list(fit.status))
     assert np.isfinite(ordinary[["estimate", "se"]]).all(axis=None)

@@ -26,6 +26,24 @@ def test_the_default_fit_is_as_good_as_em_from_the_truth(build, seed):
     assert 1 <= fit.n_reached <= fit.n_starts
 
 
+@pytest.mark.parametrize(
+    ("family", "means", "slope"), [(sj.Normal, [0, 2.5, 5], 20), (sj.Poisson, [3, 8, 20], 1.5)]
+)
+def test_a_strong_covariate_is_not_mistaken_for_the_states(family, means, slope):
+    chain = sj.DTMC(np.where(np.eye(3), 0.8, 0.1), initial=[1 / 3] * 3)
+    given = {"sd": 1} if family is sj.Normal else {}
+    truth = sj.HMM(chain, family(means, covariates="~ x", **given)).with_values({"x": slope})
+    panel = truth.sample(15, covariates={"x": np.random.default_rng(0).normal(size=40)}, seed=0)
+    fit = sj.HMM(sj.DTMC(3), family(covariates="~ x")).fit(panel)
+    assert fit.loglik == pytest.approx(truth.fit(panel).loglik)
+
+
+def test_starts_are_ranked_with_their_spreads_tied(shared):
+    y = pd.read_csv(shared / "data" / "geyser.csv")["duration"].to_numpy()
+    model = sj.HMM(sj.DTMC(4), sj.Normal()).tie("sd")
+    assert model.fit(y).loglik == pytest.approx(model.fit(y, "bfgs", n_starts=12).loglik)
+
+
 def test_a_fit_repeats_and_sorts_its_states():
     model, y = sj.HMM(sj.CTMC(3), sj.Normal()), -signal(200)
     first = model.fit(y)

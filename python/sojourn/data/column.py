@@ -90,6 +90,9 @@ class Column:
         column._reserved = words
         return column
 
+    def with_numbers(self, numbers: Floats) -> Column:
+        return Column(self.name, numbers, self._rows)
+
     def subset(self, chosen: Ints, rows: Rows) -> Column:
         return Column(self.name, self._values[chosen], rows)
 

@@ -10,7 +10,7 @@ from sojourn.fitting.runs import Run
 from sojourn.likelihood.first_row import GivenFirstRow
 from sojourn.likelihood.likelihood import Likelihood
 from sojourn.likelihood.objective import Objective
-from sojourn.structure.structure import INITIAL, MOVES
+from sojourn.structure.structure import FIRST_OUTCOME, INITIAL, MOVES, Structure
 
 
 def em_is_available(likelihood: Likelihood) -> bool:
@@ -41,6 +41,14 @@ def em_obstacle(likelihood: Likelihood) -> str | None:
         if moves.step is not None or tied.max(initial=-1) >= len(moves.baselines):
             return "ties between anything but rates"
     return None
+
+
+def bends_emissions(structure: Structure) -> bool:
+    """Whether EM would ignore ties or free effects of the emissions, and so rank starts wrongly."""
+    own = structure.emission_slice
+    is_tied = structure.leaders[own] != np.arange(len(structure.leaders))[own]
+    effects = [k for r in structure.regressions if r.part >= FIRST_OUTCOME for k in r.effects]
+    return bool(is_tied.any()) or not structure.fixed[effects].all()
 
 
 def constraints(likelihood: Likelihood) -> tuple[Ints, Floats]:

@@ -104,7 +104,10 @@ def explore(likelihood: Objective, options: Options, limit: int, run: Run) -> Ru
         run = em.iterate(likelihood, run, limit, 0.0)
         return run._replace(loglik=likelihood.loglik(run.values))
     if options.method != "bfgs" and em.em_is_available(likelihood.local):
-        return em.iterate(likelihood, run, limit, tol)
+        if not em.bends_emissions(likelihood.structure):
+            return em.iterate(likelihood, run, limit, tol)
+        if run.n_iter == 0:
+            run = em.iterate(likelihood, run, min(limit, ROUNDS[0] // 2), tol)._replace(loglik=None)
     return climb(likelihood, run, limit, tol)
 
 

@@ -43,7 +43,6 @@ from sojourn.fitting.starts import (
 )
 from sojourn.likelihood.likelihood import Likelihood
 from sojourn.likelihood.objective import Objective
-from sojourn.structure.structure import MOVES
 from sojourn.tasks import run_all
 
 _NEAR_TIE = 2.0
@@ -163,7 +162,7 @@ def _best_of(
     _finishes_by_em(likelihood, options.method)  # A refusal should not wait for the search.
     if count == 1:
         run = Run(next(starts))
-        if _em_steps_are_cheap(local):
+        if _em_leads_the_way(local):
             run = explore(likelihood, options, ROUNDS[-1], run)
         return Optimum(_finish(likelihood, options, run))
 
@@ -184,11 +183,13 @@ def _best_of(
     return Optimum(best, tried, min(reached, tried), _rivals(likelihood, best, others))
 
 
-def _em_steps_are_cheap(likelihood: Likelihood) -> bool:
-    """Whether EM nears the optimum sooner than BFGS: one matrix serves every hidden step."""
-    structure = likelihood.structure
-    has_effects = structure.slices[MOVES].stop > len(structure.moves.pairs)
-    return isinstance(likelihood.grid.gaps, float) and bool(structure.emissions) and not has_effects
+def _em_leads_the_way(likelihood: Likelihood) -> bool:
+    """Whether EM nears the optimum sooner than BFGS, as where one matrix serves every hidden step.
+
+    EM that sets a part of the model aside would lead away from good starting values.
+    """
+    is_regular = isinstance(likelihood.grid.gaps, float)
+    return is_regular and bool(likelihood.structure.emissions) and not em.em_obstacle(likelihood)
 
 
 def _rivals(likelihood: Objective, best: Run, others: list[Run]) -> tuple[Run, ...]:

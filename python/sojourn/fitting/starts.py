@@ -14,6 +14,7 @@ from sojourn import limits
 from sojourn._typing import Bools, Floats, Ints
 from sojourn.data.grid import first_rows
 from sojourn.fitting import clusters
+from sojourn.fitting.trends import Trends
 from sojourn.likelihood.likelihood import Likelihood
 from sojourn.structure.structure import INITIAL, MOVES, Structure
 
@@ -83,8 +84,21 @@ class Starts:
         if not lacks_values(self.structure):
             yield self._completed(given, np.where(np.isnan(given), 1.0, given))
             given, count = self._kept, count - 1
-        for number in range(count):
+        # A trend may after all be the work of the states, so the last starts leave it in.
+        doubtful = count // 3 if count > 2 and self._trends.slopes else 0
+        for number in range(count - doubtful):
             yield self._completed(given, self._guess(number))
+        if doubtful:
+            yield from self._with_trends_left_in().take(doubtful)
+
+    def _with_trends_left_in(self) -> Starts:
+        starts = Starts(self.likelihood, int(self.rng.integers(2**32)))
+        starts._trends = Trends(self.likelihood.outcomes, {})
+        return starts
+
+    @cached_property
+    def _trends(self) -> Trends:
+        return Trends.of(self.likelihood, self.sample)
 
     def afresh(self, count: int) -> Iterator[Floats]:
         """Starts that take from the given values only the order of the states."""
@@ -93,8 +107,7 @@ class Starts:
 
     def scattered(self, count: int) -> Iterator[Floats]:
         """Starts for exchangeable states, with random moves and emissions about random rows."""
-        points, structure = np.nan_to_num(self._features), self.structure
-        moves, free = slice(len(structure.moves.pairs)), np.zeros(len(structure.values), dtype=bool)
+        points, moves = np.nan_to_num(self._features), slice(len(self.structure.moves.pairs))
         for _ in range(count):
             centres = points[self.rng.integers(len(points), size=self.size)]
             distances = ((points[:, None] - centres) ** 2).sum(axis=2) / points.shape[1]
@@ -103,7 +116,7 @@ class Starts:
             labels = (noise - distances / widths - np.log(widths) / 2).argmax(axis=1)
             values = self.from_labels(labels)
             values[moves] *= np.exp(self.rng.normal(size=moves.stop))
-            yield structure.balanced(values, free)
+            yield self._completed(self._kept, values)
 
     @cached_property
     def _kept(self) -> Floats:
@@ -114,7 +127,8 @@ class Starts:
         missing = np.isnan(given)
         if not missing.any():
             return given
-        return self.structure.balanced(np.where(missing, guess, given), ~missing)
+        values = self.structure.balanced(np.where(missing, guess, given), ~missing)
+        return self._trends.restored(self.likelihood, values)
 
     @cached_property
     def sample(self) -> Ints:
@@ -143,7 +157,7 @@ class Starts:
     def _clustered(self) -> Ints:
         """The states among which clustering must choose."""
         undecided = self._allowed[self._allowed.sum(axis=1) > 1]
-        outcomes = self.likelihood.outcomes
+        outcomes = self._trends.outcomes
         emitting = sorted({s for o, _, _ in outcomes if o.parameters for s in o.states})
         return np.array([s for s in emitting if undecided[:, s].any()] or emitting or [0])
 
@@ -151,7 +165,7 @@ class Starts:
     def _features(self) -> Floats:
         """Standardised outcomes, with outliers pulled in and NaN where missed."""
         seen, columns = set(), []
-        for outcome, own_columns, _ in self.likelihood.outcomes:
+        for outcome, own_columns, _ in self._trends.outcomes:
             if outcome.parameters and outcome.placement.columns not in seen:
                 seen.add(outcome.placement.columns)
                 for column in () if outcome.discrete else own_columns:
@@ -189,11 +203,22 @@ class Starts:
             members = (labels[:, None] == np.arange(size)) & self._allowed
             # A state with too few rows for a spread starts from all that it could show.
             weights = np.where(members.sum(axis=0) > 2, members, self._allowed).astype(float)
-            for outcome, columns, own in self.likelihood.outcomes:
+            for outcome, columns, own in self._trends.outcomes:
                 values[own] = outcome.start(columns, self.sample, weights[:, outcome.states])
             floors = self.likelihood.floors
+            if structure.fixed_names:
+                self._widen_to_reach_fixed_means(values)
             np.maximum(values, 4 * floors, out=values, where=floors > 0)
         return values
+
+    def _widen_to_reach_fixed_means(self, values: Floats) -> None:
+        structure = self.structure
+        for _, _, own in self._trends.outcomes:
+            spreads = own.start + np.flatnonzero(self.likelihood.floors[own])
+            means = own.start + np.arange(len(spreads))
+            is_fixed = (structure.fixed & structure.on_scale["linear"])[means]
+            misses = np.where(is_fixed, structure.values[means] - values[means], 0.0)
+            values[spreads] = np.hypot(values[spreads], misses)
 
     def _crude_moves(self, labels: Ints, values: Floats) -> Floats:
         size, likelihood = self.size, self.likelihood
@@ -221,7 +246,7 @@ class Starts:
     def _labels(self, number: int) -> Ints:
         if self.structure.emissions is None:
             return np.full(len(self.sample), -1)
-        for outcome, columns, _ in self.likelihood.outcomes:
+        for outcome, columns, _ in self._trends.outcomes:
             if (apparent := outcome.apparent_states(columns, self.sample)) is not None:
                 return apparent.astype(np.int64)
         if number == 0 and self._keeps_places and (nearest := self._nearest_given()) is not None:
@@ -252,7 +277,7 @@ class Starts:
         return locations if np.isfinite(locations).all() and np.ptp(locations) > 0 else None
 
     def _nearest_given(self) -> Ints | None:
-        outcome, columns, _ = self.likelihood.outcomes[0]
+        outcome, columns, _ = self._trends.outcomes[0]
         if self._given_locations is None or outcome.discrete or not columns[0].is_numeric:
             return None
         y = outcome.features(columns, self.sample)[:, :1]
@@ -282,7 +307,7 @@ class Starts:
         if variant % 6 == 5:
             # States may differ in spread more than in level.
             points = np.hstack([points / 4, np.sqrt(np.abs(points))])
-        discrete = all(outcome.discrete for outcome, _, _ in self.likelihood.outcomes)
+        discrete = all(outcome.discrete for outcome, _, _ in self._trends.outcomes)
         window = (1, 3, 1, 5, 3, 9)[variant % 6] + 2 * (discrete and features.shape[1] > 1)
         points = clusters.running_mean(points, window)[seen]
         labels = np.full(len(features), -1)
