@@ -120,3 +120,38 @@ def test_a_fit_gives_predictions_with_intervals():
     assert life.sf(5, level=0.8).upper[0] == pytest.approx(reliability.upper)
     drawn = fit.reliability(5, up="up", initial="up", method="simulation", n=500)
     assert drawn.se == pytest.approx(reliability.se, rel=0.15)
+
+
+@pytest.mark.parametrize("kind", [sj.CTMC, sj.DTMC])
+@pytest.mark.parametrize("effect", [0.4, -900.0])
+def test_cases_with_their_own_covariates_match_one_at_a_time(kind, effect):
+    """Common and rare doses, on both sides of a break. The large effect makes rates underflow."""
+    rng = np.random.default_rng(3)
+    moves = {0: {1: 0.2, 3: 0.05}, 1: {0: 0.1, 2: 0.3}}
+    chain = kind(moves, states=[0, 1, 2, 3], covariates="~ dose", breaks=[2])
+    size = "rate" if kind is sj.CTMC else "prob"
+    model = chain.with_values({"dose": 0.3, "after[2]": 0.5, f"{size}[1->2]:dose": effect})
+    doses = np.append(np.zeros(40), rng.uniform(0, 1, 12))
+    cases = pd.DataFrame({"dose": doses, "state": rng.integers(2, size=52), "id": range(52)})
+    cases["time"] = np.where(doses > 0, rng.integers(4, size=52), 1)
+    panel = sj.Panel(cases, "id", "time", "state")
+
+    forecast = model.forecast(panel, [1, 5]).to_numpy().reshape(-1, 2, 4)
+    life = model.remaining_life(panel, up=[0, 1])
+    means, lasting, medians = life.mean(), life.sf(4), life.quantile(0.5)
+    for dose, state, k, time in cases.iloc[37:].itertuples(index=False):
+        given = {"covariates": {"dose": dose}, "since": time}
+        np.testing.assert_allclose(forecast[k], model.transition_matrix([1, 5], **given)[:, state])
+        given |= {"initial": state, "up": [0, 1]}
+        assert means[k] == pytest.approx(model.mttf(**given))
+        assert lasting[k] == pytest.approx(model.reliability(4, **given))
+        earlier = medians[k] - (1 if kind is sj.DTMC else 1e-6)
+        assert model.reliability(medians[k], **given) - 1e-12 <= 0.5
+        assert model.reliability(earlier, **given) > 0.5
+
+
+def test_up_takes_a_flag_for_each_state():
+    plant = sj.CTMC({2: {1: 0.1}, 1: {2: 0.3, 0: 0.05}}, initial=2)
+    assert plant.mttf(up=[True, True, False]) == plant.mttf(up=[2, 1]) == pytest.approx(90)
+    with pytest.raises(sj.ModelError, match="a flag for each of the 3"):
+        plant.mttf(up=[True, True])

@@ -81,7 +81,7 @@ class Design:
     ) -> Design:
         """The coding of a formula on the used rows. `levels` overrides those of some `factors`."""
         if used is not None and panel.n_rows == panel.n_subjects and not used.any():
-            raise DataError("The data hold no transition: every subject has just one row.")
+            used = None  # Such a panel cannot be fitted, but one can predict from it.
         return cls._learn(formula, _Source.of_panel(panel, used), levels or {})
 
     @classmethod
@@ -143,10 +143,7 @@ class Design:
                 f"The formula {self.formula!r} needs the covariates "
                 f"{listed(map(repr, self.variables), 20)}; {listed(map(repr, absent))} not given."
             )
-        for name in self.variables:
-            if np.ndim(covariates[name]) > 0:
-                raise DataError(f"The covariate {name!r} must be one value, not several.")
-        source = _Source.of_table({name: [covariates[name]] for name in self.variables})
+        source = _Source.of_table({x: [single_value(covariates, x)] for x in self.variables})
         return self._code(source._replace(length=1, describe=lambda _: "the values given")).ravel()
 
     def _code(self, source: _Source) -> Floats:
@@ -267,3 +264,9 @@ def _refuse_misread_numbers(
             f"The covariate {name!r} holds numbers, but also text ({listed(map(repr, strays), 3)})",
             f"Correct it, or write C({name}) if these are categories.",
         )
+
+
+def single_value(covariates: Covariates, name: str) -> Any:
+    if np.ndim(covariates[name]) > 0:
+        raise DataError(f"The covariate {name!r} must be one value, not several.")
+    return covariates[name]

@@ -100,8 +100,8 @@ class StationaryFirstRow(FirstRow):
 
     def _solve(self, chain: Floats) -> _Balance:
         size = len(self.moves.states)
-        matrices, times = np.zeros((2, len(self.patterns), size, size))
-        matrices[:, *self.moves.ends] = self.moves.sizes_at(chain, self.patterns)
+        matrices = self.moves.matrix(self.moves.sizes_at(chain, self.patterns))
+        times = np.zeros(matrices.shape)
         home = stationary_law(matrices[0]).argmax()
         away = np.flatnonzero(np.arange(size) != home)
         inside = slice(None), away[:, None], away

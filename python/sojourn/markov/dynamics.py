@@ -45,7 +45,8 @@ class Dynamics:
     states
         The labels, in the order of the matrices' rows.
     matrices
-        For each piece, a generator, or a one-step matrix if there is a `step`.
+        For each piece, a generator, or a one-step matrix if there is a `step`. A leading axis
+        stacks chains that have the same zeros; in results it follows the axes of time.
     breaks
         The increasing, positive times from now at which one piece gives way to the next.
     step
@@ -122,7 +123,7 @@ class Dynamics:
         """
         matrices = [moves(matrix) for matrix in self.matrices]
         if self.step is not None:
-            matrices = [matrix + np.diag(~matrix.any(axis=1)) for matrix in matrices]
+            matrices = [m + np.eye(size) * ~m.any(axis=-1, keepdims=True) for m in matrices]
         return replace(self, states=tuple(range(size)), matrices=tuple(matrices))
 
     def stopped(self, inside: Bools) -> Dynamics:
@@ -130,8 +131,9 @@ class Dynamics:
         size = int(inside.sum())
 
         def moves(matrix: Floats) -> Floats:
-            rows, lumped = matrix[inside], np.zeros((size + 1, size + 1))
-            lumped[:size, :size], lumped[:size, size] = rows[:, inside], rows @ ~inside
+            rows = matrix[..., inside, :]
+            lumped = np.zeros((*matrix.shape[:-2], size + 1, size + 1))
+            lumped[..., :size, :size], lumped[..., :size, size] = rows[..., inside], rows @ ~inside
             return lumped
 
         return self.rewired(size + 1, moves)
@@ -163,7 +165,9 @@ class Dynamics:
         grid = self._on_grid(t)
         times, size = grid.ravel(), len(self.states)
         laws = np.reshape(start, (-1, size))
-        rows = np.hstack([laws, np.zeros((len(laws), rewards[0].shape[1]))])
+        stack = self.matrices[0].shape[:-2]
+        rows = np.zeros((*stack, len(laws), size + rewards[0].shape[1]))
+        rows[..., :size] = laws
         moved = np.empty((len(times), *rows.shape))
         starts = self.starts
         for piece, (begin, end) in enumerate(zip(starts, [*starts[1:], math.inf], strict=True)):
@@ -176,4 +180,4 @@ class Dynamics:
             if not later:
                 break
             rows = reached[-1]
-        return moved.reshape(*grid.shape, *start.shape[:-1], rows.shape[1])
+        return moved.reshape(*grid.shape, *stack, *start.shape[:-1], rows.shape[-1])

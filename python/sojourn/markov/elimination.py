@@ -2,6 +2,7 @@
 
 Only off-diagonal entries are read, so a generator and a stochastic matrix serve alike. Nothing
 is ever subtracted, so every entry of a result keeps its precision however stiff the rates are.
+Leading axes stack several chains, which must have their zeros in the same places.
 """
 
 import numpy as np
@@ -12,21 +13,20 @@ from sojourn.errors import ModelError
 
 def off_diagonal(matrix: Floats) -> Floats:
     """A copy with zeros on the diagonal."""
-    rates = np.array(matrix, dtype=float)
-    np.fill_diagonal(rates, 0.0)
-    return rates
+    return np.where(np.eye(matrix.shape[-1], dtype=bool), 0.0, matrix)
 
 
 def with_row_sums(matrix: Floats, total: float) -> Floats:
     """A copy whose diagonal makes each row sum to `total`: 0 for rates, 1 for probabilities."""
-    completed = off_diagonal(matrix)
-    np.fill_diagonal(completed, total - completed.sum(axis=1))
+    completed, diagonal = off_diagonal(matrix), np.arange(matrix.shape[-1])
+    completed[..., diagonal, diagonal] = total - completed.sum(axis=-1)
     return completed
 
 
 def reachable(matrix: Floats) -> Bools:
     """Whether each state leads to each other, in any number of moves, including none."""
-    reach: Bools = (matrix > 0) | np.eye(len(matrix), dtype=bool)
+    size = matrix.shape[-1]
+    reach: Bools = (matrix.reshape(-1, size, size)[0] > 0) | np.eye(size, dtype=bool)
     while True:
         paths = reach.astype(float)
         further: Bools = paths @ paths > 0
@@ -44,7 +44,7 @@ def closed_classes(matrix: Floats) -> list[Ints]:
 
 def transient_states(matrix: Floats) -> Bools:
     """Which states are sooner or later left for good."""
-    transient = np.ones(len(matrix), dtype=bool)
+    transient = np.ones(matrix.shape[-1], dtype=bool)
     transient[np.concatenate(closed_classes(matrix))] = False
     return transient
 
@@ -54,7 +54,6 @@ def time_before_exit(matrix: Floats, exits: Floats) -> Floats:
 
     State i exits at the rate `exits[i]`, and every state must lead to an exit. This is the
     inverse of -A, where A has the given off-diagonal entries and its rows sum to `-exits`.
-    Leading axes stack several chains.
     """
     size = matrix.shape[-1]
     units = np.broadcast_to(np.eye(size), matrix.shape)
@@ -71,9 +70,9 @@ def time_before_exit(matrix: Floats, exits: Floats) -> Floats:
 
 def transient_times(matrix: Floats, transient: Bools) -> Floats:
     """The expected time in each transient state from each start; other columns are zero."""
-    inside = np.ix_(transient, transient)
-    times = np.zeros(matrix.shape)
-    times[inside] = time_before_exit(matrix[inside], matrix[transient][:, ~transient].sum(axis=1))
+    inside, times = np.flatnonzero(transient), np.zeros(matrix.shape)
+    rows = matrix[..., inside, :]
+    times[..., inside[:, None], inside] = time_before_exit(rows[..., inside], rows @ ~transient)
     return times
 
 
@@ -91,7 +90,9 @@ def stationary_law(matrix: Floats) -> Floats:
             f"The chain has {len(classes)} closed sets of states, so it has no single stationary "
             "law: where it ends depends on where it starts. Give a state or a law as initial=."
         )
-    return _law_on(classes[0], matrix)
+    law = np.zeros(matrix.shape[:-1])
+    law[..., classes[0]] = _law_on(classes[0], matrix)
+    return law
 
 
 def limit_matrix(matrix: Floats) -> Floats:
@@ -100,23 +101,20 @@ def limit_matrix(matrix: Floats) -> Floats:
     entry = transient_times(matrix, transient) @ off_diagonal(matrix) + np.diag(~transient)
     limit = np.zeros(matrix.shape)
     for members in closed_classes(matrix):
-        limit[:, members] = np.outer(
-            entry[:, members].sum(axis=1), _law_on(members, matrix)[members]
-        )
+        reached = entry[..., members].sum(axis=-1, keepdims=True)
+        limit[..., members] = reached * _law_on(members, matrix)[..., None, :]
     return limit
 
 
 def _law_on(members: Ints, matrix: Floats) -> Floats:
-    """The stationary law of one closed class."""
-    work = matrix[np.ix_(members, members)].astype(float)
+    """The stationary law among the members of one closed class."""
+    work = matrix[..., members[:, None], members].astype(float)
     for k in range(len(members) - 1, 0, -1):
-        work[:k, k] /= work[k, :k].sum()
-        work[:k, :k] += work[:k, k, None] * work[k, :k]
-    weights = np.ones(len(members))
+        work[..., :k, k] /= work[..., k, :k].sum(axis=-1, keepdims=True)
+        work[..., :k, :k] += work[..., :k, k, None] * work[..., k, None, :k]
+    law = np.ones(work.shape[:-1])
     for k in range(1, len(members)):
-        weights[k] = weights[:k] @ work[:k, k]
+        law[..., k] = np.vecdot(law[..., :k], work[..., :k, k])
         # Rescaling as we go keeps a long ladder of lopsided rates from overflowing.
-        weights[: k + 1] /= weights[: k + 1].sum()
-    law = np.zeros(len(matrix))
-    law[members] = weights
+        law[..., : k + 1] /= law[..., : k + 1].sum(axis=-1, keepdims=True)
     return law

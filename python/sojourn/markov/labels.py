@@ -15,12 +15,17 @@ StateSet: TypeAlias = Label | Iterable[Label]
 
 
 def members(states: Sequence[Label], chosen: StateSet, name: str) -> Bools:
-    """Which of the states are among those that the argument `name` has chosen."""
+    """Which of the states are among those that the argument `name` has chosen or flagged."""
     labels = (
         list(chosen) if isinstance(chosen, Iterable) and not isinstance(chosen, str) else [chosen]
     )
     if not labels:
         raise ModelError(f"{name}= must name at least one state.")
+    if all(isinstance(label, bool | np.bool_) for label in labels):
+        if len(labels) == len(states):
+            return np.array(labels)
+        if len(states) > 2:
+            raise ModelError(f"{name}= takes states, or a flag for each of the {len(states)}.")
     mask = np.zeros(len(states), dtype=bool)
     mask[[position(label, states) for label in labels]] = True
     return mask

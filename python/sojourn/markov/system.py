@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from sojourn._typing import Bools, Floats
 from sojourn.markov.dynamics import Dynamics
+from sojourn.markov.propagation import product
 
 _HALVINGS = 60
 """How far below the shortest mean sojourn a quantile is resolved, in powers of 2."""
@@ -59,22 +60,24 @@ class System:
         return ratio(1.0, self.failure_frequency(np.inf))
 
     def time_to_failure_quantiles(self, chances: Floats) -> Floats:
-        """For each row of laws and each chance, the first time by which it has so likely failed."""
-        unrepaired, shape = self.until_failure(), (len(self.start), *chances.shape)
-        dynamics, laws = unrepaired.dynamics, unrepaired.start.repeat(chances.size, axis=0)
-        q = np.broadcast_to(chances, shape).ravel()
-        quantiles = np.where(laws[:, -1] >= q, 0.0, np.inf)
+        """For each row of laws and each chance, the first time by which it has so likely failed.
+
+        Stacked dynamics have one chain for each row, or one for all.
+        """
+        unrepaired, q = self.until_failure(), chances.ravel()
+        dynamics, laws = unrepaired.dynamics, unrepaired.start[:, None].repeat(len(q), axis=1)
+        quantiles = np.where(laws[..., -1] >= q, 0.0, np.inf)
         begins = dynamics.starts
         for matrix, begin, end in zip(
             dynamics.matrices, begins, [*begins[1:], np.inf], strict=True
         ):
             piece = Dynamics(dynamics.states, (matrix,), step=dynamics.step)
-            later = laws @ piece.transition_matrix(end - begin)
-            found = np.isinf(quantiles) & (later[:, -1] > q)
+            later = product(laws, piece.transition_matrix(end - begin))
+            found = np.isinf(quantiles) & (later[..., -1] > q)
             if found.any():
-                quantiles[found] = begin + _time_to_reach(piece, laws[found], q[found])
+                quantiles[found] = begin + _time_to_reach(piece, laws, q * found)[found]
             laws = later
-        return quantiles.reshape(shape)
+        return quantiles.reshape(len(laws), *chances.shape)
 
 
 def ratio(numerator: Floats | float, denominator: Floats) -> Floats:
@@ -85,14 +88,14 @@ def ratio(numerator: Floats | float, denominator: Floats) -> Floats:
 
 def _time_to_reach(piece: Dynamics, laws: Floats, q: Floats) -> Floats:
     """When the last state's chance reaches `q`, found for all rows one binary digit at a time."""
-    unit = piece.step or 1 / float(piece.rates[0].sum(axis=1).max())
+    unit = piece.step or 1 / float(piece.rates[0].sum(axis=-1).max())
     for top in range(8, 800, 16):
-        if (laws @ piece.transition_matrix(math.ldexp(unit, top))[:, -1] >= q).all():
+        if (product(laws, piece.transition_matrix(math.ldexp(unit, top)))[..., -1] >= q).all():
             break
     spans = np.ldexp(unit, np.arange(top, -1 if piece.step else -_HALVINGS, -1))
-    elapsed = np.zeros(len(laws))
+    elapsed = np.zeros(q.shape)
     for span, matrix in zip(spans, piece.transition_matrix(spans), strict=True):
-        later = laws @ matrix
-        short = later[:, -1] < q
-        laws, elapsed = np.where(short[:, None], later, laws), elapsed + span * short
+        later = product(laws, matrix)
+        short = later[..., -1] < q
+        laws, elapsed = np.where(short[..., None], later, laws), elapsed + span * short
     return np.asarray(elapsed + spans[-1])

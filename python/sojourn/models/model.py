@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sojourn._typing import Bools, Covariates, Floats, Label
+from sojourn._typing import Bools, Covariates, Floats, Ints, Label
 from sojourn.data.calendar import Calendar
 from sojourn.data.design import Design
 from sojourn.data.panel import Panel, as_panel
@@ -29,11 +29,12 @@ from sojourn.models.decoding import Decoding
 from sojourn.models.online import Monitoring
 from sojourn.models.partitioned import by_partition, objective
 from sojourn.models.prediction import (
+    Group,
     Outlook,
     RemainingLife,
     cases_of,
     covariate_values,
-    situations_of,
+    groups_of,
 )
 from sojourn.models.quantities import Quantities
 from sojourn.models.quantities.base import Initial, Signal
@@ -92,7 +93,7 @@ class Model(Decoding, Quantities, Simulation, SubjectScores, Monitoring):
         >>> chain.with_values({"rate[a->b]:dose": np.log(2)}).mean_sojourn(covariates={"dose": 1})
         array([0.5, inf])
         """
-        return self._amended(self._assigning(values))
+        return self._amended(self._assigning(dict(values)))
 
     def fix(self, *names: str | Iterable[str] | Mapping[str, Any]) -> Self:
         """A copy in which `fit` holds these parameters.
@@ -110,7 +111,8 @@ class Model(Decoding, Quantities, Simulation, SubjectScores, Monitoring):
         >>> model.values["sd[1]"]
         1.0
         """
-        given = [self._structure.numbers(n) if isinstance(n, Mapping) else n for n in names]
+        plain = [n.to_dict() if hasattr(n, "to_dict") else n for n in names]
+        given = [self._structure.numbers(n) if isinstance(n, Mapping) else n for n in plain]
         values = {k: v for some in given if isinstance(some, Mapping) for k, v in some.items()}
         structure = self._assigning(values)
         chosen = structure.fixed_names + _flattened(given)
@@ -292,13 +294,16 @@ class Model(Decoding, Quantities, Simulation, SubjectScores, Monitoring):
     def outlook(self, data: Any, *, last: bool, covariates: Covariates | None = None) -> Outlook:
         """The filtered law at each row, or at each subject's last, with the dynamics from there."""
         likelihood, laws = self._decoded(data, "filter")
-        panel, moves = likelihood.panel, likelihood.structure.moves
+        panel = likelihood.panel
         model = self.at(*self.resolved(weighted_subjects(panel)))
         rows, index = cases_of(panel, last)
-        names = list(dict.fromkeys(name for design in moves.designs for name in design.variables))
-        situations = situations_of(panel, rows, names, moves.breaks, covariate_values(covariates))
-        groups = [(cases, model._dynamics(given, since)) for cases, given, since in situations]
-        return Outlook(moves.states, laws[rows], groups, index)
+        return Outlook(model.states, laws[rows], model._ahead(panel, rows, covariates), index)
+
+    def _ahead(self, panel: Panel, rows: Ints, covariates: Covariates | None) -> list[Group]:
+        """The dynamics from each of these rows on."""
+        structure, values = self._predicting(covariates)
+        own = values[structure.slices[MOVES]]
+        return groups_of(structure.moves, own, panel, rows, covariate_values(covariates))
 
     def _predicting(self, covariates: Covariates | None) -> tuple[Structure, Floats]:
         covariates = covariate_values(covariates)
@@ -318,16 +323,12 @@ class Model(Decoding, Quantities, Simulation, SubjectScores, Monitoring):
         structure, values = self._predicting(covariates)
         moves, own = structure.moves, structure.slices[MOVES]
         structure.require_values(values, own)
-        since, engine = as_number(since, "since"), moves.to_engine(values[own])
+        since = as_number(since, "since")
         if math.isnan(since):
             raise ModelError("since must be a number, the reading of the time column now.")
         given = _required(moves.designs, covariates)
-        later = [moment for moment in moves.breaks if moment > since]
-        sizes = [moves.sizes_at(engine, moves.row(given, time)) for time in (since, *later)]
-        if not all(((piece >= 0) & (piece < np.inf)).all() for piece in sizes):
-            raise ModelError(f"The rates are negative or overflow at the covariates {dict(given)}.")
-        matrices = tuple(map(moves.matrix, sizes))
-        return Dynamics(moves.states, matrices, tuple(b - since for b in later), moves.step)
+        x = np.concatenate([[], *(design.row(given) for design in moves.designs)])
+        return moves.dynamics(values[own], x, since)
 
     def _start(self, initial: Initial, covariates: Covariates | None, since: float) -> Floats:
         structure, values = self._predicting(covariates)

@@ -18,7 +18,7 @@ from sojourn.data.window import LastReading, Layout, Window, table_of_one
 from sojourn.errors import DataError, listed
 from sojourn.likelihood.resumed import WideLaw, resume
 from sojourn.markov.labels import StateSet
-from sojourn.models.prediction import Outlook, RemainingLife, situations_of
+from sojourn.models.prediction import Outlook, RemainingLife
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -278,12 +278,10 @@ class OnlineFilter:
         return RemainingLife(self._outlook(subjects, covariates), up)
 
     def _outlook(self, subjects: Any, covariates: Covariates | None) -> Outlook:
-        tracks, moves = self._chosen(subjects), self.model.resolved()[0].moves
+        tracks = self._chosen(subjects)
         window, now = self._window(tracks), self.probabilities(list(tracks))
-        names = self._layout.of_rates
-        situations = situations_of(window, window.places, names, moves.breaks, covariates or {})
-        groups = [(cases, self.model._dynamics(given, since)) for cases, given, since in situations]
-        return Outlook(moves.states, now.to_numpy(), groups, now.index)
+        groups = self.model._ahead(window, window.places, covariates)
+        return Outlook(self.model.states, now.to_numpy(), groups, now.index)
 
     def _chosen(self, subjects: Any) -> dict[Hashable, _Track]:
         """A tuple is the id of one subject, in several columns."""

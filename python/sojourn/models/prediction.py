@@ -2,32 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sojourn._typing import Bools, Covariates, Floats, Ints, Label
 from sojourn.arguments import require_level
+from sojourn.data.design import single_value
 from sojourn.data.grid import first_rows
 from sojourn.data.panel import Panel
 from sojourn.errors import DataError, ModelError
 from sojourn.markov.dynamics import Dynamics, as_times
 from sojourn.markov.labels import StateSet, members
 from sojourn.markov.system import System
+from sojourn.structure.moves import Moves
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Situation(NamedTuple):
-    """The cases that share their covariates and clock time, and so their dynamics."""
+_COMMON = 32
+"""So many cases with the same dynamics are worth a computation of their own."""
+_STACKED_ENTRIES = 1 << 14
+"""The most matrix entries in one stack, which bounds the memory."""
+
+
+class Group(NamedTuple):
+    """Cases at the same clock time, with a stack of one chain for them all or one for each."""
 
     cases: Ints
-    covariates: Covariates
-    since: float
+    dynamics: Dynamics
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +46,13 @@ class Outlook:
 
     states: tuple[Label, ...]
     laws: Floats
-    groups: Sequence[tuple[Ints, Dynamics]]
+    groups: Sequence[Group]
     index: pd.Index | None = None
 
     def forecast(self, horizon: ArrayLike) -> Floats:
         times = as_times(horizon, "horizon")
         return self.gather(
-            lambda dynamics, laws: np.moveaxis(laws @ dynamics.transition_matrix(times), -2, 0)
+            lambda dynamics, laws: _mixed(laws, dynamics.transition_matrix(times), times.ndim)
         )
 
     def gather(self, f: Callable[[Dynamics, Floats], Floats]) -> Floats:
@@ -117,8 +124,8 @@ class RemainingLife:
             values = from_each_state(System(dynamics, self._up, np.eye(len(self._up))))
             # An infinite value counts only from a state that is possible.
             endless = np.isinf(values)
-            finite = np.inner(laws, np.where(endless, 0.0, values))
-            return np.where(np.inner(laws > 0, endless), np.inf, finite)
+            finite = _mixed(laws, np.where(endless, 0.0, values), values.ndim - 2)
+            return np.where(_mixed(laws > 0, endless, values.ndim - 2), np.inf, finite)
 
         return self.outlook.gather(average)
 
@@ -156,26 +163,61 @@ def cases_of(panel: Panel, last: bool) -> tuple[Ints, pd.Index | None]:
     return rows.to_numpy(), rows.index
 
 
-def situations_of(
-    panel: Panel, rows: Ints, names: Sequence[str], breaks: Sequence[float], given: Covariates
-) -> list[Situation]:
-    """These rows, grouped by what decides their dynamics. `given` replaces their covariates."""
-    own = [name for name in names if name not in given]
-    if not own and not breaks:
-        return [Situation(np.arange(len(rows)), given, 0.0)]
-    import pandas as pd
-
-    columns: Mapping[int, Any] = {k: _latest(panel, name, rows) for k, name in enumerate(own)}
+def groups_of(
+    moves: Moves, values: Floats, panel: Panel, rows: Ints, given: Covariates
+) -> list[Group]:
+    """These rows, by their dynamics. `given` replaces their covariates."""
+    x = _rate_covariates(moves, panel, rows, given)
+    if not moves.effects:
+        return [Group(np.arange(len(rows)), moves.dynamics(values, x[:1], 0.0))]
     # After the last break the clock no longer matters.
-    clock = np.minimum(panel.times[rows], max(breaks)) if breaks else np.zeros(len(rows))
-    frame = pd.DataFrame({**columns, len(own): clock})
-    codes = frame.groupby(list(frame), sort=False, observed=True).ngroup().to_numpy()
-    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    distinct = frame.iloc[[cases[0] for cases in groups]].itertuples(index=False, name=None)
-    return [
-        Situation(cases, {**dict(zip(own, values, strict=True)), **given}, since)
-        for cases, (*values, since) in zip(groups, distinct, strict=True)
-    ]
+    clock = np.minimum(panel.times[rows], max(moves.breaks, default=-np.inf))
+
+    def group(cases: Ints, chains: Ints) -> Group:
+        return Group(cases, moves.dynamics(values, x[chains], clock[cases[0]]))
+
+    groups, rare = [], np.ones(len(rows), dtype=bool)
+    for cases in _alike(np.column_stack([x, clock]), _COMMON):
+        groups.append(group(cases, cases[:1]))
+        rare[cases] = False
+    others, most = np.flatnonzero(rare), max(_STACKED_ENTRIES // len(moves.states) ** 2, 1)
+    for alike in _alike(clock[others, None]):
+        for cases in np.array_split(others[alike], -(-len(alike) // most)):
+            stacked = group(cases, cases)
+            # A rate can underflow in some chains only, and then they cannot be stacked.
+            positive = np.array(stacked.dynamics.matrices) > 0
+            apart = (positive != positive[:, :1]).any()
+            groups += [group(case, case) for case in cases[:, None]] if apart else [stacked]
+    return groups
+
+
+def _alike(keys: Floats, least: int = 1) -> list[Ints]:
+    """The places of each set of `least` or more equal rows."""
+    order = np.lexsort(keys.T)
+    changes = np.flatnonzero((keys[order[1:]] != keys[order[:-1]]).any(axis=1)) + 1
+    starts, ends = np.append(0, changes), np.append(changes, len(keys))
+    return [order[starts[k] : ends[k]] for k in np.flatnonzero(ends - starts >= least)]
+
+
+def _mixed(laws: NDArray[Any], by_state: NDArray[Any], axis: int) -> NDArray[Any]:
+    """Each case's average of values whose chain is on `axis` and whose state is on the next."""
+    values = np.moveaxis(by_state, (axis, axis + 1), (0, 1))
+    if len(values) == 1:
+        return np.tensordot(laws, values[0], 1)
+    mixed: NDArray[Any] = np.einsum("ci,ci...->c...", laws, values)
+    return mixed
+
+
+def _rate_covariates(moves: Moves, panel: Panel, rows: Ints, given: Covariates) -> Floats:
+    """The designs' columns at these rows."""
+    names = dict.fromkeys(name for design in moves.designs for name in design.variables)
+    table = {
+        name: [single_value(given, name)] * len(rows)
+        if name in given
+        else _latest(panel, name, rows)
+        for name in names
+    }
+    return np.hstack([np.empty((len(rows), 0)), *(design.rows(table) for design in moves.designs)])
 
 
 def _latest(panel: Panel, name: str, rows: Ints) -> Any:

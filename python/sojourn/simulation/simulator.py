@@ -141,7 +141,7 @@ class Simulator:
             x = [design.matrix(panel, first_rows(panel))[firsts] for design in self.moves.designs]
             x.append(np.greater_equal(panel.times[firsts, None], self.moves.breaks).astype(float))
             patterns, choices = distinct_rows(np.hstack(x))
-            laws = np.array([stationary_law(self.moves.matrix(s)) for s in self._sizes(patterns)])
+            laws = np.array([stationary_law(m) for m in self.moves.matrix(self._sizes(patterns))])
         elif initial is not None:
             laws = read_law(initial, states)
         elif law.estimated and not np.isnan(own).all():

@@ -8,10 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from sojourn._typing import Bools, Covariates, Floats, Ints, Label
+from sojourn._typing import Bools, Floats, Ints, Label
 from sojourn.data.design import Design
 from sojourn.emissions.table import Learn
 from sojourn.errors import ModelError
+from sojourn.markov.dynamics import Dynamics
+from sojourn.markov.elimination import with_row_sums
 from sojourn.parameters import Parameter, effects_on, totals_by
 from sojourn.structure.rates import Rate, RateFunction
 
@@ -217,11 +219,6 @@ class Moves:
             )
         return units
 
-    def row(self, covariates: Covariates, time: float) -> Floats:
-        """The covariate columns at one moment."""
-        parts = [design.row(covariates) for design in self.designs]
-        return np.concatenate([*parts, np.greater_equal(time, self.breaks)], dtype=float)
-
     def sizes_at(self, engine: Floats, x: Floats) -> Floats:
         """Each pair's rate or probability, for one row of covariate columns or for several."""
         bases = engine[: len(self.pairs)]
@@ -239,11 +236,22 @@ class Moves:
 
     def matrix(self, sizes: Floats) -> Floats:
         """The generator, or the one-step matrix, that has these sizes."""
-        matrix = np.zeros((len(self.states),) * 2)
-        matrix[self.ends] = sizes
-        if self.step is None:
-            np.fill_diagonal(matrix, 0.0 - matrix.sum(axis=1))
-        return matrix
+        matrix = np.zeros((*sizes.shape[:-1], len(self.states), len(self.states)))
+        matrix[..., *self.ends] = sizes
+        return with_row_sums(matrix, 0.0) if self.step is None else matrix
+
+    def dynamics(self, values: Floats, x: Floats, since: float) -> Dynamics:
+        """From the time `since` on, at one row of the designs' columns, or stacked for several."""
+        engine, later = self.to_engine(values), [b for b in self.breaks if b > since]
+        columns = np.empty((len(later) + 1, *x.shape[:-1], x.shape[-1] + len(self.breaks)))
+        for piece, time in zip(columns, (since, *later), strict=True):
+            piece[..., : x.shape[-1]] = x
+            piece[..., x.shape[-1] :] = np.greater_equal(time, self.breaks)
+        sizes = self.sizes_at(engine, columns)
+        if not ((sizes >= 0) & (sizes < np.inf)).all():
+            raise ModelError("The rates are negative, or overflow at these covariates.")
+        breaks = tuple(moment - since for moment in later)
+        return Dynamics(self.states, tuple(self.matrix(sizes)), breaks, self.step)
 
     def crude(self, changes: Floats, exposure: Floats, values: Floats) -> Floats:
         """Rough values from the `changes` [from, to] seen and the time or steps in each state."""
