@@ -161,6 +161,12 @@ class Objective(ABC):
             raise DataError("The data hold no transition: every subject has just one row.")
         if data.n_observations == 0:
             raise DataError("The data hold no transition: no subject is seen often enough.")
+        if len(unclear := self.local.facts.unclear_changes()):
+            raise DataError(
+                "A continuously observed row must show whether the state changed, or the fit would "
+                f"depend on the unit of time: {self.local.panel.describe_rows(unclear)}. Give the "
+                "states with known=, or use snapshots with exact=[states]."
+            )
         checked = set()
         for part, _, effects, columns in structure.regressions:
             free = {c: k for k, c in zip(effects, columns, strict=True) if not structure.fixed[k]}

@@ -134,6 +134,33 @@ class RowFacts:
             silent[now] = (sets[codes[now]] >= sets[codes[before]]).all(axis=1)
         return silent
 
+    def unclear_changes(self) -> Ints:
+        """Continuous rows of a `CTMC` that could show either a change or none.
+
+        One has a density and the other a probability, so their sum depends on the unit of time.
+        """
+        moves, kinds = self.structure.moves, self.kinds
+        if (
+            moves.step is not None
+            or isinstance(kinds, int)
+            or not (kinds == _core.CONTINUOUS).any()
+        ):
+            return np.empty(0, dtype=np.int64)
+        firsts, size = first_rows(self.panel), len(self.states)
+        watched = (kinds == _core.CONTINUOUS) & ~firsts & (self.panel.gaps > 0)
+        if self.structure.emissions is None and (early := self.before_first_sight()) is not None:
+            watched &= ~early
+        looks = np.flatnonzero((kinds != _core.UNCHANGED) | firsts)
+        shown = np.ones((len(looks), size), dtype=bool)
+        if self.possible is not None:
+            shown = self.possible.sets[self.possible.codes[looks]]
+        if self.structure.initial.estimated:
+            shown[firsts[looks]] &= np.isin(np.arange(size), self.structure.initial.possible)
+        before, after = shown[:-1], shown[1:]
+        leads = moves.matrix(np.ones(len(moves.pairs))) > 0
+        unclear = (before & after).any(axis=1) & (before @ leads & after).any(axis=1)
+        return np.compress(unclear & watched[looks[1:]], looks[1:])
+
     def before_first_sight(self) -> Bools | None:
         """For a chain seen directly, rows up to each subject's first that says anything."""
         assert self.allowed
