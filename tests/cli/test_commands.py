@@ -238,3 +238,11 @@ def test_a_closed_pipe_is_no_error():
         assert process.stdout.readline().strip() == b'"subject","time","state"'
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_a_fit_saved_from_python_asks_for_the_columns(run, visits):
+    fit = sj.CTMC(MOVES).fit(sj.Panel(visits, "id", "years", "state", exact=["=dead"]))
+    fit.save("fit.json")
+    assert "saved from Python" in run("decode fit.json visits.csv", code=2).err
+    decoded = rows_of(run(f"decode fit.json {VISITS} --exact =dead --json"))
+    assert decoded["decoded"].tolist() == visits["state"].tolist()

@@ -255,3 +255,12 @@ def test_one_covariance_serves_for_all_states():
 def test_bad_models_are_refused(build, message):
     with pytest.raises(sj.ModelError, match=message):
         build()
+
+
+def test_values_may_be_a_column_of_params():
+    fit = sj.CTMC(2).fit([0, 0, 0, 1, 1, 1, 1, 0, 0, 0])
+    estimates = fit.params["estimate"]
+    assert sj.CTMC(2).with_values(estimates).values == fit.model.values
+    assert sj.CTMC(2).fix(estimates[:1]).values["rate[0->1]"] == estimates.iloc[0]
+    with pytest.raises(sj.ModelError, match="number or an array, not dict"):
+        fit.estimate(lambda model: model.values)

@@ -86,6 +86,11 @@ def read_for(
     saved: Saved, path: str, args: Namespace, as_fitted: bool = False
 ) -> tuple[pd.DataFrame, Panel]:
     """Data for a saved fit, whose own options fill those that were not given."""
+    if saved.panel.value is None and not (args.outcome or getattr(args, "visits", None)):
+        raise UsageError(
+            "This fit was saved from Python, and does not know the file's columns. Give --outcome, "
+            "and what else its Panel had, such as --subject, --time and --exact."
+        )
     entry = Entry({}) if saved.panel.value is None else saved.panel
     fields = entry.fields("", " ".join([*_MEANINGS, *_AS_FITTED]))
     for name, read_back in (_MEANINGS | (_AS_FITTED if as_fitted else {})).items():
@@ -93,8 +98,6 @@ def read_for(
             setattr(args, name, fields[name].maybe(read_back))
     structure, unit = saved.fit.model.resolved()[0], saved.fit.record.time_unit
     args.time_unit = args.time_unit or unit
-    if not (args.outcome or getattr(args, "visits", None)) and structure.emissions:
-        args.outcome = structure.emissions.names
     table, panel = read(path, args, structure.formulas)
     if unit not in (None, panel.time_unit):
         raise UsageError(f"The fit counts time in {unit}, so leave out --time-unit.")

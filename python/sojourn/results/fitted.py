@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -205,7 +205,16 @@ class Fitted(EstimatedPredictions):
 
     def _at_values(self, f: Callable[[Any], Any]) -> Callable[[Floats], Floats]:
         """A function of the model, as one of the parameter vector."""
-        return lambda values: np.asarray(f(self._model_at(values)), dtype=float)
+
+        def at(values: Floats) -> Floats:
+            result = f(self._model_at(values))
+            if result is None or isinstance(result, Mapping | str):
+                raise ModelError(
+                    f"The function must return a number or an array, not {type(result).__name__}."
+                )
+            return np.asarray(result, dtype=float)
+
+        return at
 
     def _by_normal_law(self, target: Target, level: float, method: str, **options: Any) -> Estimate:
         f, seen_directly = self._at_values(target.function), self.model.signal is None
