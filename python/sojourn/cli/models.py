@@ -126,6 +126,8 @@ def build(args: Namespace, **options: Any) -> Model:
         words.refuse_any(args, ["step"], "needs --discrete")
     kind = DTMC if args.discrete else CTMC
     given = moves or (len(states) if states else count)
+    if given is None:
+        raise UsageError("Give the allowed moves with --moves, or the states with --states.")
     chain = kind(given, states, **options, **words.given(args, ["step"]))
     if count not in (None, len(chain.states)):
         raise UsageError(f"--states is {count}, but --moves has {listed(chain.states)}.")

@@ -161,6 +161,8 @@ class Objective(ABC):
             raise DataError("The data hold no transition: every subject has just one row.")
         if data.n_observations == 0:
             raise DataError("The data hold no transition: no subject is seen often enough.")
+        if self.local.panel.exact:
+            structure.moves.require_absorbing(self.local.panel.exact)
         if len(unclear := self.local.facts.unclear_changes()):
             raise DataError(
                 "A continuously observed row must show whether the state changed, or the fit would "

@@ -63,7 +63,8 @@ class RowFacts:
                     raise DataError(
                         f"{unknown('state', label, self.states)} It is in the data: "
                         f"{self.panel.describe_rows(np.flatnonzero(codes == code))}. Name the "
-                        "states with states=, or declare the code with missing= or censored=."
+                        "states with states=, or declare an outcome's code with missing= or "
+                        "censored=. In a known= column, leave an unknown state blank."
                     )
                 table[code, state] = True
         return StateSets.of(codes, table)

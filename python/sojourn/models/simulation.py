@@ -137,7 +137,7 @@ class Simulation(ABC):
         looks = derived.unobserved(arguments.read_covariates(columns, offsets), offsets, moments)
         simulator = self._simulator(looks, columns, clock=True)
         first = simulator.first_states(looks, initial, rng)
-        timing = Timing.read(exact, simulator.moves.states, looks.n_rows)
+        timing = Timing.read(exact, simulator.moves, looks.n_rows)
         if timing is None and not simulator.structure.held_signal:
             return Record(looks, simulator.states_at(looks, first, rng)).observed(simulator, rng)
         jumps = simulator.jumps_over(looks, first, rng)

@@ -105,8 +105,8 @@ class Paths:
         rate : float, optional
             In place of `times`, look at time 0 and then at the times of a Poisson process.
         exact : list of states, or True
-            Entry to these states is also recorded, when it happens; or every jump is. A subject's
-            rows stop with such an entry to an absorbing state.
+            Entry to these absorbing states is also recorded, when it happens, and ends the
+            subject's rows; or every jump is.
         seed : int or numpy.random.Generator, optional
             For the Poisson times and fresh signals. By default it follows from the paths' own.
 
@@ -132,7 +132,7 @@ class Paths:
             looks = self._at(offsets_of(is_look.sum(axis=1)), bounds[is_look])
         else:
             raise ModelError("Say when to look: give times, rate= or exact=True.")
-        timing = Timing.read(exact, simulator.moves.states, looks.n_rows)
+        timing = Timing.read(exact, simulator.moves, looks.n_rows)
         record = Record.of(simulator, self._jumps, looks, simulator.in_steps(looks.times), timing)
         if not simulator.structure.held_signal:
             return record.observed(simulator, rng)

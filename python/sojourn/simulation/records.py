@@ -20,6 +20,7 @@ from sojourn.data.values import Factor, Values, to_values
 from sojourn.errors import ModelError
 from sojourn.simulation.simulator import Jumps, Simulator
 from sojourn.states import position
+from sojourn.structure.moves import Moves
 
 SNAPSHOT, ENTRY, CONTINUOUS = range(len(KINDS))
 
@@ -44,11 +45,13 @@ class Timing:
     """For each look, whether every jump since the look before is."""
 
     @classmethod
-    def read(cls, exact: Any, states: Sequence[Label], looks: int) -> Timing | None:
-        timed = np.zeros(len(states), bool)
+    def read(cls, exact: Any, moves: Moves, looks: int) -> Timing | None:
+        timed = np.zeros(len(moves.states), bool)
         if isinstance(exact, bool | np.bool_):
             return cls(timed, np.ones(looks, bool)) if exact else None
-        timed[[position(label, states) for label in as_list(exact)]] = True
+        labels = as_list(exact)
+        moves.require_absorbing(labels)
+        timed[[position(label, moves.states) for label in labels]] = True
         return cls(timed, np.zeros(looks, bool)) if timed.any() else None
 
 

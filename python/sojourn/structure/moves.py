@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,10 +12,11 @@ import numpy as np
 from sojourn._typing import Bools, Floats, Ints, Label
 from sojourn.data.design import Design
 from sojourn.emissions.table import Learn
-from sojourn.errors import ModelError
+from sojourn.errors import ModelError, listed
 from sojourn.markov.dynamics import Dynamics
 from sojourn.markov.elimination import with_row_sums
 from sojourn.parameters import Parameter, effects_on, totals_by
+from sojourn.states import position
 from sojourn.structure.rates import Rate, RateFunction
 
 
@@ -266,6 +268,19 @@ class Moves:
         shares /= np.maximum(totals, 0.5)[sources]
         bases = np.where(moving, leaving[sources] * shares, 1 - leaving[sources])
         return self.from_engine(np.pad(bases, (0, len(self.effects))), values)
+
+    def require_absorbing(self, exact: Iterable[Label]) -> None:
+        """Between rows the likelihood allows unrecorded visits to a state that can be left.
+
+        If every entry is in fact recorded, the estimates are biased, or run to infinity.
+        """
+        absorbing = self.absorbing()
+        if left := [label for label in exact if not absorbing[position(label, self.states)]]:
+            raise ModelError(
+                f"exact= is for states that are never left, but the model has moves out of "
+                f"{listed(map(repr, left))}. List the allowed moves without those; after a repair "
+                "or a recovery, begin a new subject. If every change is timed, use exact=True."
+            )
 
     def absorbing(self) -> Bools:
         sources, targets = self.ends

@@ -1,4 +1,4 @@
-"""A continuously observed row is fitted only if it shows whether the state changed."""
+"""Exactly timed rows are fitted only where their likelihood is a proper one."""
 
 import numpy as np
 import pytest
@@ -33,3 +33,11 @@ def test_blank_rows_hide_no_change():
     states = [None, "a", None, "b", None, "a", "a"]
     fit = CHAIN.fit(sj.Panel.from_arrays(states, times=np.arange(7.0), exact=True))
     assert fit.model.values == pytest.approx({"rate[a->b]": 1 / 4, "rate[b->a]": 1 / 2}, rel=1e-4)
+
+
+def test_exact_entry_needs_a_state_that_is_never_left():
+    deaths = sj.CTMC({0: {1: 0.3, 2: 0.1}, 1: {0: 0.2, 2: 0.2}}).sample(8, 50, exact=[2], seed=1)
+    with pytest.raises(sj.ModelError, match="never left, but the model has moves out of 2"):
+        sj.CTMC(3).fit(deaths)
+    with pytest.raises(sj.ModelError, match="moves out of 'b'"):
+        CHAIN.sample(8, 50, exact=["b"])
