@@ -160,8 +160,7 @@ pub(super) struct Neighbours {
 pub struct Lanes {
     pub(super) offsets: Vec<usize>,
     pub(super) blocks: Vec<Block>,
-    /// One for each of the first blocks, which hold the pieces of all the sequences that were
-    /// cut. A piece always comes later than the one before it in its sequence.
+    /// One for each of the first blocks, which hold the pieces of the sequences that were cut.
     pub(super) neighbours: Vec<Neighbours>,
     /// The place of every piece, in the order of the rows.
     pub(super) places: Vec<Place>,
@@ -197,8 +196,13 @@ impl Lanes {
                 cut.push((cut.len() + whole.len(), piece(row, length.min(end - row))));
             }
         }
-        // Where it can, a block holds different sequences: seams between blocks are cheaper to mend.
-        cut.sort_by_key(|(_, piece)| (Reverse(piece.length), piece.row - offsets[piece.subject]));
+        cut.sort_by_key(|(_, piece)| Reverse(piece.length));
+        // Full pieces are dealt so that each lane goes on from one block to the next. One sweep
+        // over the blocks then carries a message across nearly all of the seams.
+        let columns = cut
+            .partition_point(|(_, piece)| piece.length == length)
+            .div_ceil(LANES);
+        let (full, tails) = cut.split_at(cut.len().min(columns * LANES));
         whole.sort_by_key(|(_, piece)| Reverse(piece.length));
 
         let mut lanes = Self {
@@ -207,8 +211,11 @@ impl Lanes {
             neighbours: vec![Neighbours::default(); cut.len().div_ceil(LANES)],
             places: vec![Place { block: 0, lane: 0 }; cut.len() + whole.len()],
         };
-        for pieces in cut.chunks(LANES).chain(whole.chunks(LANES)) {
-            lanes.add_block(pieces);
+        for first in 0..columns {
+            lanes.add_block(full[first..].iter().step_by(columns));
+        }
+        for pieces in tails.chunks(LANES).chain(whole.chunks(LANES)) {
+            lanes.add_block(pieces.iter());
         }
         for &(rank, piece) in &cut {
             if piece.row > lanes.offsets[piece.subject] {
@@ -218,10 +225,10 @@ impl Lanes {
         Ok(Arc::new(lanes))
     }
 
-    fn add_block(&mut self, ranked: &[(usize, Piece)]) {
+    fn add_block<'a>(&mut self, ranked: impl Iterator<Item = &'a (usize, Piece)>) {
         let block = self.blocks.len();
         let mut pieces = [Piece::default(); LANES];
-        for (lane, &(rank, piece)) in ranked.iter().enumerate() {
+        for (lane, &(rank, piece)) in ranked.enumerate() {
             pieces[lane] = piece;
             self.places[rank] = Place { block, lane };
         }

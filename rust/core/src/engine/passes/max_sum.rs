@@ -28,12 +28,13 @@ pub fn words(d: usize) -> usize {
 pub fn follow<S: Simd>(
     d: usize,
     pointers: &[Pointers<S>],
-    mut states: [u16; LANES],
-) -> [u16; LANES] {
+    mut states: [u64; LANES],
+) -> [u64; LANES] {
     for (lane, state) in states.iter_mut().enumerate() {
-        let j = usize::from(*state);
+        let j = *state as usize;
         if j < d {
-            *state = (pointers[j / FIELDS][lane] >> (j % FIELDS * FIELD_BITS)) as u16;
+            *state =
+                (pointers[j / FIELDS][lane] >> (j % FIELDS * FIELD_BITS)) & u64::from(u16::MAX);
         }
     }
     states
@@ -191,14 +192,14 @@ impl Retraced {
         simd: S,
         leap: f64,
         scores: &[Vector<S>],
-        states: [u16; LANES],
-    ) -> [u16; LANES] {
+        states: [u64; LANES],
+    ) -> [u64; LANES] {
         let (d, scores) = (self.states, &scores[..self.states]);
         let (mut best, mut source) = (highest(simd, scores) - leap, u64x8::splat(simd, d as u64));
         look_up(
             simd,
             (&self.into, d),
-            states.map(usize::from),
+            states.map(|state| state as usize),
             #[inline(always)]
             |i, entry| {
                 let score = scores[i] + entry;
@@ -208,6 +209,6 @@ impl Retraced {
                 best = best.max(score);
             },
         );
-        source.to_array().map(|state| state as u16)
+        source.to_array()
     }
 }

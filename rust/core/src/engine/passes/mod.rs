@@ -68,8 +68,8 @@ struct Ends<C> {
 trait Pass: Sync {
     type Cell: Lanewise;
     type Space: Send + 'static;
-    type Output: Send;
-    type Outcome: Send;
+    type Output: Send + Sync;
+    type Outcome: Send + Sync;
 
     fn engine(&self) -> &Engine;
     fn space(&self) -> Self::Space;

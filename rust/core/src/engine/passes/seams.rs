@@ -12,18 +12,20 @@ use crate::{Result, interrupt};
 
 const SHORTEST_WARM_UP: usize = 16;
 
-struct Seams<'a, P: Pass> {
+struct Seams<'a, 'p, P: Pass> {
     pass: &'a P,
     lanes: &'a Lanes,
     /// By block, the messages that it sends: `start` goes behind, and `end` goes ahead.
     sent: Vec<Ends<P::Cell>>,
     /// By block, the messages from which those were computed; empty until then.
     received: Vec<Ends<P::Cell>>,
+    parts: &'a mut [Parts<'p, P::Output>],
+    outcomes: Vec<Option<P::Outcome>>,
 }
 
 /// Solves every block that has seams.
 pub(super) fn solve<P: Pass>(pass: &P, parts: &mut [Parts<P::Output>]) -> Result<Vec<P::Outcome>> {
-    let (engine, lanes) = (pass.engine(), &*pass.engine().lanes);
+    let lanes = &*pass.engine().lanes;
     let count = lanes.neighbours.len();
     let (warm_up, message) = probe(pass, lanes);
     let ends = |message: &[P::Cell]| Ends {
@@ -35,20 +37,8 @@ pub(super) fn solve<P: Pass>(pass: &P, parts: &mut [Parts<P::Output>]) -> Result
         lanes,
         sent: vec![ends(&message); count],
         received: vec![ends(&[]); count],
-    };
-
-    let mut outcomes: Vec<_> = (0..count).map(|_| None).collect();
-    let mut run = |seams: &mut Seams<P>, stale: &[usize]| -> Result<()> {
-        let items = with_parts(engine, stale, parts);
-        let solved = in_parallel(pass, items, |space, (blocks, parts)| {
-            let received = Some(&seams.received[blocks.start]);
-            let outcome = pass.solve(space, &lanes.blocks[blocks], received, parts);
-            (outcome, pass.sent(space))
-        })?;
-        for (&block, (outcome, sent)) in stale.iter().zip(solved) {
-            (outcomes[block], seams.sent[block]) = (Some(outcome), sent);
-        }
-        Ok(())
+        parts,
+        outcomes: (0..count).map(|_| None).collect(),
     };
     if let Some(warm_up) = warm_up {
         seams.guess(warm_up)?;
@@ -56,19 +46,25 @@ pub(super) fn solve<P: Pass>(pass: &P, parts: &mut [Parts<P::Output>]) -> Result
         for _ in 0..2 {
             let update = |&block: &usize| seams.update_start(block) | seams.update_end(block);
             let stale: Vec<_> = (0..count).filter(update).collect();
-            run(&mut seams, &stale)?;
+            seams.run(&stale)?;
         }
     }
-    let stale = seams.mend()?;
-    run(&mut seams, &stale)?;
-    Ok(outcomes.into_iter().flatten().collect())
+    seams.mend()?;
+    Ok(seams.outcomes.into_iter().flatten().collect())
 }
 
 /// How many rows of warm-up should do, if the chain forgets soon enough; and any one message.
 fn probe<P: Pass>(pass: &P, lanes: &Lanes) -> (Option<usize>, Vec<P::Cell>) {
     let mut space = pass.engine().pool.lease(|| pass.space());
-    let full = lanes.blocks.partition_point(|block| block.unfinished != 0);
-    let block = &lanes.blocks[full.saturating_sub(1) / 2];
+    let unfinished = lanes
+        .blocks
+        .iter()
+        .take(lanes.neighbours.len())
+        .filter(|block| block.unfinished != 0);
+    let block = unfinished
+        .clone()
+        .nth(unfinished.count() / 2)
+        .expect("there are seams");
     let end = block.steps();
     let mut warm_up = SHORTEST_WARM_UP;
     let mut message = pass.ahead(&mut space, block, end - warm_up..end, None);
@@ -83,7 +79,27 @@ fn probe<P: Pass>(pass: &P, lanes: &Lanes) -> (Option<usize>, Vec<P::Cell>) {
     (None, message)
 }
 
-impl<P: Pass> Seams<'_, P> {
+impl<P: Pass> Seams<'_, '_, P> {
+    /// Solves the listed blocks from the messages that they have received.
+    fn run(&mut self, stale: &[usize]) -> Result<()> {
+        let Self {
+            pass,
+            lanes,
+            received,
+            ..
+        } = self;
+        let items = with_parts(pass.engine(), stale, self.parts);
+        let solved = in_parallel(*pass, items, |space, (blocks, parts)| {
+            let received = Some(&received[blocks.start]);
+            let outcome = pass.solve(space, &lanes.blocks[blocks], received, parts);
+            (outcome, pass.sent(space))
+        })?;
+        for (&block, (outcome, sent)) in stale.iter().zip(solved) {
+            (self.outcomes[block], self.sent[block]) = (Some(outcome), sent);
+        }
+        Ok(())
+    }
+
     /// Collects into lanes the message that `pick` chooses from each of `places`.
     fn gather(
         &self,
@@ -156,43 +172,37 @@ impl<P: Pass> Seams<'_, P> {
         Ok(())
     }
 
-    /// Makes every seam hold, and returns the blocks whose messages changed. Each sweep of a block
-    /// settles at least one more of its lanes.
-    fn mend(&mut self) -> Result<Vec<usize>> {
+    /// Makes every seam hold. Each round over the blocks settles at least one more lane.
+    fn mend(&mut self) -> Result<()> {
         let (pass, blocks) = (self.pass, &self.lanes.blocks[..self.sent.len()]);
-        let mut space = pass.engine().pool.lease(|| pass.space());
-        let mut changed = vec![false; blocks.len()];
-        for (index, block) in blocks.iter().enumerate() {
-            for _ in 0..LANES {
+        let mut is_stale = vec![false; blocks.len()];
+        let mut has_news = true;
+        while std::mem::take(&mut has_news) {
+            for (index, block) in blocks.iter().enumerate() {
                 if !self.update_start(index) {
-                    break;
+                    continue;
                 }
+                has_news = true;
+                if !pass.goes_backward() {
+                    self.run(&[index])?;
+                    continue;
+                }
+                let mut space = pass.engine().pool.lease(|| pass.space());
                 let start = Some(&self.received[index].start[..]);
                 self.sent[index].end = pass.ahead(&mut space, block, 0..block.steps(), start);
-                changed[index] = true;
+                is_stale[index] = true;
                 interrupt::check()?;
             }
         }
-        for (index, block) in blocks.iter().enumerate().rev() {
-            changed[index] |= self.update_end(index);
-            if !(changed[index] && pass.goes_backward()) {
-                continue;
-            }
-            pass.ahead(
-                &mut space,
-                block,
-                0..block.steps(),
-                Some(&self.received[index].start),
-            );
-            for _ in 0..LANES {
-                let end = Some(&self.received[index].end[..]);
-                self.sent[index].start = pass.behind(&mut space, block, block.steps(), end);
-                interrupt::check()?;
-                if !self.update_end(index) {
-                    break;
+        has_news = true;
+        while std::mem::take(&mut has_news) {
+            for index in (0..blocks.len()).rev() {
+                if self.update_end(index) | std::mem::take(&mut is_stale[index]) {
+                    has_news = true;
+                    self.run(&[index])?;
                 }
             }
         }
-        Ok((0..blocks.len()).filter(|&block| changed[block]).collect())
+        Ok(())
     }
 }

@@ -344,7 +344,8 @@ fn differ_in_effect<S: Simd, N: Number<S>>(simd: S, a: &[N], b: &[N], ahead: &[N
     for ((&a, &b), &alpha) in a.iter().zip(b).zip(ahead) {
         distance += ((a * alpha * scale_a).value() - (b * alpha * scale_b).value()).abs();
     }
-    (!distance.simd_le(SEAM_TOLERANCE)).to_bitmask() as u8
+    // NaN is no news, or mending would never end. It fails the guard anyway.
+    distance.simd_gt(SEAM_TOLERANCE).to_bitmask() as u8
 }
 
 impl<S: Simd, N: Number<S>> Pass for SumProduct<'_, S, N> {

@@ -118,7 +118,7 @@ struct Space<S: Simd> {
     /// The message ahead at each lane's last row.
     last: Vec<Vector<S>>,
     /// The states at the row before each lane's first, and then at each step.
-    trail: Vec<[u16; LANES]>,
+    trail: Vec<[u64; LANES]>,
 }
 
 /// An entry of the logarithm of the identity.
@@ -305,8 +305,8 @@ impl<S: Simd> MaxSum<'_, S> {
             for (lane, piece) in block.pieces.iter().enumerate() {
                 if piece.length.min(steps) == next {
                     states[lane] = match end {
-                        Some(end) if block.unfinished >> lane & 1 == 1 => end[0][lane] as u16,
-                        _ => (0..d).position(|i| space.last[i][lane] == 0.0).unwrap_or(0) as u16,
+                        Some(end) if block.unfinished >> lane & 1 == 1 => end[0][lane] as u64,
+                        _ => (0..d).position(|i| space.last[i][lane] == 0.0).unwrap_or(0) as u64,
                     };
                 }
             }
@@ -326,7 +326,7 @@ impl<S: Simd> MaxSum<'_, S> {
         space.trail[0] = states;
         for (lane, path) in paths.iter_mut().enumerate() {
             for (entry, states) in path.iter_mut().zip(&space.trail[1..]) {
-                *entry = states[lane].into();
+                *entry = states[lane] as i64;
             }
         }
     }
@@ -414,7 +414,10 @@ impl<S: Simd> Pass for MaxSum<'_, S> {
 
     fn sent(&self, space: &Space<S>) -> Ends<Vector<S>> {
         Ends {
-            start: vec![Vector::load_array(self.simd, space.trail[0].map(f64::from))],
+            start: vec![Vector::load_array(
+                self.simd,
+                space.trail[0].map(|state| state as f64),
+            )],
             end: space.last.clone(),
         }
     }
