@@ -209,6 +209,15 @@ def test_covariates_that_change_now_and_then(discrete):
     check_gradient(case)
 
 
+@pytest.mark.parametrize("apart", [0.3, 6.0])
+def test_a_long_left_to_right_sequence_with_false_alarms(apart):
+    """It spans several blocks, and is slow to forget or tempts the best path to leap."""
+    path = np.repeat([0, 1, 0, 1, 2], [6000, 40, 3000, 5000, 4000])
+    y = apart * path + np.random.default_rng(14).normal(size=len(path))
+    outcome = normal(y, apart * np.arange(3))
+    check(from_matrix(LEFT_TO_RIGHT, [1, 0, 0], [len(y)], outcome), tol=1e-7)
+
+
 def test_a_periodic_chain_never_forgets():
     y = np.random.default_rng(5).normal(size=5000)
     check(

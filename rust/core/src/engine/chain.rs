@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use fearless_simd::prelude::*;
 
-use super::lanes::{Codes, Lanes, Numbers, Packed, Rows};
+use super::lanes::Lanes;
+use super::packed::{Codes, Numbers, Packed, Rows};
 use super::vector::{Sparse, Vector, power_of_two, splat};
 use crate::{Error, Result};
 

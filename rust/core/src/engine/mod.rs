@@ -5,6 +5,7 @@ mod chain;
 mod em;
 mod emission;
 mod lanes;
+mod packed;
 mod passes;
 mod transition;
 mod vector;
@@ -15,7 +16,8 @@ use std::sync::Arc;
 pub use chain::{Chain, Column, kind};
 pub use em::{Climb, Limits, Stopping};
 pub use emission::Term;
-pub use lanes::{Codes, Lanes, Numbers};
+pub use lanes::Lanes;
+pub use packed::{Codes, Numbers};
 pub use vector::level::{set_simd_level, simd_levels};
 
 use crate::{Error, Result};

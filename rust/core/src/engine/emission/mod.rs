@@ -13,7 +13,8 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::em::{Limits, Scale};
-use super::lanes::{Codes, Lanes, Numbers, Tile};
+use super::lanes::{Lanes, Tile};
+use super::packed::{Codes, Numbers};
 use super::vector::{BATCH, Number, Vector, splat};
 use crate::Result;
 use multivariate::Multivariate;
@@ -313,14 +314,14 @@ fn exponentiate<S: Simd, N: Number<S>>(
         let rows: [_; BATCH] = std::array::from_fn(|k| &logs[starts[k]..][..d]);
         let mut tops = [splat(simd, f64::MIN); BATCH];
         for state in 0..d {
-            for k in 0..BATCH {
-                tops[k] = tops[k].max(rows[k][state]);
+            for (top, row) in tops.iter_mut().zip(rows) {
+                *top = top.max(row[state]);
             }
         }
         for state in 0..d {
             let mut batch = tops;
-            for k in 0..BATCH {
-                batch[k] = rows[k][state] - tops[k];
+            for (entry, row) in batch.iter_mut().zip(rows) {
+                *entry = row[state] - *entry;
             }
             let (batch, out) = (N::exp_batch(batch), &mut densities[state..]);
             for k in 0..BATCH {

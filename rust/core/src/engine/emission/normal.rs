@@ -9,7 +9,8 @@ use super::Family;
 use super::regression::Regression;
 use crate::Result;
 use crate::engine::em::{Limits, Scale};
-use crate::engine::lanes::{Cell, Lanes, Tile};
+use crate::engine::lanes::{Lanes, Tile};
+use crate::engine::packed::Cell;
 use crate::engine::vector::{Mask, NO_WEIGHT, Vector, for_both, only, splat};
 
 /// Keeps the square of an sd, and of its inverse, in range when the floor is zero.

@@ -7,7 +7,8 @@ use super::Family;
 use super::regression::Regression;
 use crate::Result;
 use crate::engine::em::{Limits, Scale};
-use crate::engine::lanes::{Lanes, Rows, Tile};
+use crate::engine::lanes::{Lanes, Tile};
+use crate::engine::packed::Rows;
 use crate::engine::vector::{NO_WEIGHT, Vector, exp, for_both, only, splat};
 
 /// Its sums, each by state, are the weighted count, the weighted factor by which the covariates

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use fearless_simd::prelude::*;
 
-use crate::engine::lanes::{Lanes, Numbers, Rows};
+use crate::engine::lanes::Lanes;
+use crate::engine::packed::{Numbers, Rows};
 use crate::engine::vector::{Vector, only, splat};
 use crate::{Error, Result};
 

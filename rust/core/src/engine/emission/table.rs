@@ -8,7 +8,8 @@ use fearless_simd_macros::simd;
 
 use super::Family;
 use crate::engine::em::{Limits, Scale, share_out};
-use crate::engine::lanes::{Codes, Lanes, Rows, Tile};
+use crate::engine::lanes::{Lanes, Tile};
+use crate::engine::packed::{Codes, Rows};
 use crate::engine::vector::quad::{QUAD, Quad, look_up, to_rows};
 use crate::engine::vector::{Vector, for_both};
 use crate::{Error, Result};

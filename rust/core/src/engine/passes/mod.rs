@@ -2,6 +2,7 @@
 
 mod forward_backward;
 mod max_sum;
+mod messages;
 mod pool;
 mod recursion;
 mod seams;

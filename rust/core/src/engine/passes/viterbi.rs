@@ -305,14 +305,19 @@ impl<S: Simd> MaxSum<'_, S> {
             for (lane, piece) in block.pieces.iter().enumerate() {
                 if piece.length.min(steps) == next {
                     states[lane] = match end {
-                        Some(end) if block.unfinished >> lane & 1 == 1 => end[0][lane] as u64,
+                        // A leap that was only guessed must not spread to every earlier piece.
+                        Some(end)
+                            if block.unfinished >> lane & 1 == 1 && end[0][lane] < d as f64 =>
+                        {
+                            end[0][lane] as u64
+                        }
                         _ => (0..d).position(|i| space.last[i][lane] == 0.0).unwrap_or(0) as u64,
                     };
                 }
             }
             let tile = block.last_tile(next, next);
             next = tile.start;
-            // All of a path before a leap is marked, so that its first row tells.
+            // All of a piece before a leap is marked, so that its first row tells.
             for step in tile.rev() {
                 space.trail[step + 1] = states;
                 states = match &self.matrix {
@@ -327,6 +332,12 @@ impl<S: Simd> MaxSum<'_, S> {
         for (lane, path) in paths.iter_mut().enumerate() {
             for (entry, states) in path.iter_mut().zip(&space.trail[1..]) {
                 *entry = states[lane] as i64;
+            }
+            if block.continued >> lane & 1 == 1
+                && states[lane] == d as u64
+                && let Some(first) = path.first_mut()
+            {
+                *first = d as i64;
             }
         }
     }

@@ -130,3 +130,21 @@ pub fn look_up<S: Simd>(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::vector::level::dispatch;
+
+    #[test]
+    fn rows_become_columns_and_back() {
+        dispatch!(simd => {
+            let row = |lane| Quad::from_fn(simd, |k| (10 * lane + k) as f64);
+            let columns = to_columns(simd, std::array::from_fn(row));
+            for (lane, back) in to_rows(simd, &columns).iter().enumerate() {
+                assert_eq!(columns.map(|column| column[lane]), row(lane).to_array());
+                assert_eq!(back.to_array(), row(lane).to_array());
+            }
+        });
+    }
+}
