@@ -70,6 +70,39 @@ def test_states_that_the_chain_tells_apart_are_tried_in_both_orders(sign):
     assert [values["mean[new]"], values["mean[worn]"]] == pytest.approx([0, 3 * sign], abs=0.3)
 
 
+@pytest.mark.parametrize(
+    ("moves", "means"),
+    [
+        ({k: [(k + 1) % 4] for k in range(4)}, [3, 6, 0, 9]),
+        ({k: [(k + 1) % 6] for k in range(6)}, [15, 9, 0, 6, 12, 3]),
+        ({0: [1], 1: [0, 2], 2: [1, 3], 3: [2]}, [6, 0, 3, 9]),
+        ({k: [k + 1] for k in range(4)}, [6, 12, 0, 3, 9]),
+    ],
+)
+def test_means_need_not_be_monotone_along_the_chain(moves, means):
+    rates = {state: dict.fromkeys(targets, 0.2) for state, targets in moves.items()}
+    truth = sj.HMM(sj.CTMC(rates, initial=0), sj.Normal(means, 1))
+    panel = truth.sample(60, n=20, seed=1)
+    fit = sj.HMM(sj.CTMC(moves, initial=0), sj.Normal()).fit(panel)
+    assert fit.loglik > truth.fit(panel).loglik - 0.1
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_rare_down_states_are_found_beside_a_common_one(seed):
+    fails, mends = sj.Rate("fails"), sj.Rate("mends")
+    plant = sj.CTMC({2: {1: 2 * fails}, 1: {2: mends, 0: fails}, 0: {1: 2 * mends}}, initial=2)
+    truth = sj.HMM(plant.with_values({"fails": 0.02, "mends": 0.3}), sj.Normal([10, 5, 0], 2))
+    panel = truth.sample(3_000, seed=seed)
+    fit = sj.HMM(plant, sj.Normal()).tie("sd").fit(panel)
+    assert fit.loglik > truth.tie("sd").fit(panel).loglik - 0.1
+
+
+def test_a_restless_chain_seen_every_few_steps_is_not_taken_for_a_sticky_one():
+    truth = sj.DTMC([[0.1, 0.9], [0.8, 0.2]], initial=0)
+    panel = truth.sample([0, 2, 4, 6, 9], n=300, seed=0)
+    assert sj.DTMC(2).fit(panel).loglik == pytest.approx(truth.fit(panel).loglik)
+
+
 def test_lung_function_is_not_fitted_upside_down(shared):
     panel = sj.Panel(pd.read_csv(shared / "data" / "fev.csv"), "ptnum", "days", "fev", exact=[3])
     chain = sj.CTMC({1: [2, 3], 2: [3]}, initial={1: 1})

@@ -51,3 +51,18 @@ def spread_seeds(points: Floats, count: int, rng: np.random.Generator) -> Ints:
         seeds.append(min(int(cumulative.searchsorted(share * cumulative[-1])), len(points) - 1))
         distances = np.minimum(distances, ((points - points[seeds[-1]]) ** 2).sum(axis=1))
     return np.array(seeds)
+
+
+def even_levels(level: Floats, count: int) -> list[Ints]:
+    """Ranks by centres from the median to the far extreme, and by centres over the whole range."""
+    low, middle, high = np.quantile(level, [0, 0.5, 1])
+    margin = (high - low) / (2 * count)
+    lopsided = (low, middle) if middle - low > high - middle else (middle, high)
+    labellings = []
+    for ends in (lopsided, (low + margin, high - margin)):
+        distances = np.abs(level[:, None] - np.linspace(*ends, count))
+        ranks = distances.argmin(axis=1)
+        # Every centre gets the few points that a spread needs.
+        ranks[np.argsort(distances, axis=0)[:3]] = np.arange(count)
+        labellings.append(ranks)
+    return labellings

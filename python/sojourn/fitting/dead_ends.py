@@ -16,6 +16,8 @@ _NARROW = 0.05
 """The share of the widest state's spread that serves as the floor for a state with few rows."""
 _FEW_ROWS = 3.5
 """Rows, beyond one for each outcome column, that may well lie close together by chance."""
+_WIDEST = 1e150
+"""The spread of an empty state may drift past this, where its square would overflow."""
 INSTANT = 10.0
 """Jumps expected in a typical gap, past which a rate cannot be told from infinity."""
 _UNREACHED = 1e-6
@@ -47,7 +49,7 @@ def _collapses(likelihood: Objective, values: Floats) -> list[tuple[slice, list[
     for outcome, columns, own in likelihood.local.outcomes:
         if outcome.discrete or fixed[own].all():
             continue
-        typical = _at_mean_covariates(likelihood, values)[own]
+        typical = np.minimum(_at_mean_covariates(likelihood, values)[own], _WIDEST)
         floors = likelihood.floors[own] * ~fixed[own]
         spreads = np.where(floors > 0, typical, 0.0).reshape(-1, len(outcome.states))
         thin = (spreads > 0) * spreads.max(axis=1, keepdims=True) * _NARROW

@@ -13,9 +13,10 @@ from sojourn.data import derived
 from sojourn.fitting import em
 from sojourn.fitting.dead_ends import degenerate_states
 from sojourn.fitting.options import Options
+from sojourn.fitting.plan import states_are_exchangeable, states_are_open
 from sojourn.fitting.quasi_newton import climb
 from sojourn.fitting.runs import Run
-from sojourn.fitting.starts import Starts, states_are_exchangeable
+from sojourn.fitting.starts import Starts
 from sojourn.likelihood.likelihood import Likelihood
 from sojourn.likelihood.objective import Objective
 from sojourn.tasks import run_all
@@ -54,15 +55,18 @@ def race(
         if not same(runs[0], runs[most - 1]):
             runs += [Run(start) for start in starts]
     tried, runs = len(runs), _rounds(likelihood, runs, options)
-    if not states_are_exchangeable(likelihood) or len(likelihood.structure.moves.states) < 3:
+    if likelihood.structure.emissions is None or len(likelihood.structure.moves.states) < 3:
         return runs, tried
+    if not states_are_exchangeable(likelihood):
+        is_open = states_are_open(likelihood)
+        return _rearranging(likelihood, runs, options, True) if is_open else runs, tried
     # Few rows have many optima, of which the best may look nothing like a clustering.
     is_cheap = not _is_large(likelihood) and em.em_is_available(likelihood)
     if is_cheap and not options.n_starts and not same(runs[0], runs[-1]):
         more = [*map(Run, Starts(likelihood, options.seed).scattered(_SCATTERED * count))]
         runs = ranked(likelihood, runs + _rounds(likelihood, more, options))
         tried += len(more)
-    return _rearranging(likelihood, runs, options), tried
+    return _rearranging(likelihood, runs, options, False), tried
 
 
 def _is_large(likelihood: Likelihood) -> bool:
@@ -81,12 +85,14 @@ def _round(likelihood: Likelihood, runs: list[Run], options: Options, limit: int
     return ranked(likelihood, run_all(advance, runs, "Trying starts", options.executor))
 
 
-def _rearranging(likelihood: Likelihood, runs: list[Run], options: Options) -> list[Run]:
-    """Until several runs agree on the best optimum, try to better it by moving one state."""
+def _rearranging(
+    likelihood: Likelihood, runs: list[Run], options: Options, always: bool
+) -> list[Run]:
+    """Try to better the best optimum by moving one state; unless `always`, until runs agree."""
     starts, size = Starts(likelihood, options.seed), len(likelihood.structure.moves.states)
     for _ in range(_REARRANGEMENTS):
         best = runs[0]
-        if sum(same(run, best) for run in runs) >= FINALISTS:
+        if not always and sum(same(run, best) for run in runs) >= FINALISTS:
             break
         others = [Run(start) for start in starts.rearranged(best.values, min(size, 8))]
         runs = ranked(likelihood, runs + _rounds(likelihood, others, options))

@@ -20,6 +20,15 @@ from sojourn.fitting.dead_ends import degenerate_states, is_stranded, require_ba
 from sojourn.fitting.options import Method, Options
 from sojourn.fitting.order import in_order
 from sojourn.fitting.penalty import climb_penalised
+from sojourn.fitting.plan import (
+    enough_starts,
+    has_several_roots,
+    has_starting_values,
+    lacks_values,
+    starts_for,
+    states_are_exchangeable,
+    usual_number_of_starts,
+)
 from sojourn.fitting.quasi_newton import climb
 from sojourn.fitting.race import (
     FINALISTS,
@@ -34,13 +43,7 @@ from sojourn.fitting.race import (
     same,
 )
 from sojourn.fitting.runs import Run
-from sojourn.fitting.starts import (
-    Starts,
-    enough_starts,
-    has_starting_values,
-    states_are_exchangeable,
-    usual_number_of_starts,
-)
+from sojourn.fitting.starts import Starts
 from sojourn.likelihood.likelihood import Likelihood
 from sojourn.likelihood.objective import Objective
 from sojourn.tasks import run_all
@@ -84,6 +87,8 @@ def maximise(likelihood: Objective, options: Options) -> Optimum:
     optimum = _best_of(likelihood, chain([first], others), count, options)
     if not options.n_starts and has_starting_values(structure):
         optimum = _rescued(likelihood, optimum, options)
+    if not options.n_starts and lacks_values(structure) and has_several_roots(local):
+        optimum = _over_roots(likelihood, optimum, options)
     require_baselines_in_range(likelihood, optimum.run.values)
     if states_are_exchangeable(local):
         best, *rivals = (
@@ -139,9 +144,27 @@ def _rescued(likelihood: Objective, optimum: Optimum, options: Options) -> Optim
         return optimum
     count = enough_starts(likelihood.local)
     starts = Starts(likelihood.local, options.seed).afresh(count)
-    fresh = _best_of(likelihood, starts, count, options)
-    is_better = ranked(likelihood, [run, fresh.run])[0] is fresh.run and not same(run, fresh.run)
-    return (fresh if is_better else optimum)._replace(n_starts=optimum.n_starts + fresh.n_starts)
+    return _better(likelihood, optimum, _best_of(likelihood, starts, count, options))
+
+
+def _over_roots(likelihood: Objective, optimum: Optimum, options: Options) -> Optimum:
+    count = starts_for(len(likelihood.structure.moves.states))
+    starts = Starts(likelihood.local, options.seed).restless(optimum.run.values, count)
+    return _better(likelihood, optimum, _best_of(likelihood, starts, count, options))
+
+
+def _better(likelihood: Objective, first: Optimum, second: Optimum) -> Optimum:
+    """The result of two searches, of which the first wins a tie."""
+    is_tie = same(first.run, second.run)
+    best = (
+        first if is_tie or ranked(likelihood, [first.run, second.run])[0] is first.run else second
+    )
+    runs = ranked(likelihood, [first.run, second.run, *first.rivals, *second.rivals])
+    return best._replace(
+        n_starts=first.n_starts + second.n_starts,
+        n_reached=best.n_reached + is_tie * second.n_reached,
+        rivals=_rivals(likelihood, best.run, runs),
+    )
 
 
 def _from_counts(likelihood: Objective, start: Floats) -> Floats | None:

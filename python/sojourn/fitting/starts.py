@@ -5,6 +5,7 @@ Each start assigns a sample of rows to states, and takes rough rates and emissio
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -13,59 +14,16 @@ import numpy as np
 from sojourn import limits
 from sojourn._typing import Bools, Floats, Ints
 from sojourn.data.grid import first_rows
-from sojourn.fitting import clusters
+from sojourn.fitting import clusters, matching
+from sojourn.fitting.plan import lacks_values, outcomes_name_states, states_are_exchangeable
 from sojourn.fitting.trends import Trends
 from sojourn.likelihood.likelihood import Likelihood
-from sojourn.structure.structure import INITIAL, MOVES, Structure
+from sojourn.structure.structure import INITIAL, MOVES
 
 _SAMPLE_ROWS = 1_000
 _SAMPLE_ROWS_SEEN_DIRECTLY = 50_000
 _RUN = 20
 """Rows are sampled in runs, so that the sample shows transitions."""
-
-
-def states_are_exchangeable(likelihood: Likelihood) -> bool:
-    """Whether nothing in the model or the data tells one state from another."""
-    structure, moves = likelihood.structure, likelihood.structure.moves
-    size, emissions = len(moves.states), structure.emissions
-    if emissions is None or not emissions.treats_states_alike or likelihood.facts.possible:
-        return False
-    complete = len(moves.pairs) == size * (size - (moves.step is None)) and moves.is_plain
-    alike = len({formula for _, formula in moves.formulas}) <= 1
-    alike &= len(moves.formulas) in (0, len(moves.regressed_pairs))
-    valued = any(not p.effect and not np.isnan(p.value) for p in structure.parameters)
-    constrained = structure.assignments or structure.fixed_names or structure.ties
-    return complete and alike and not valued and not constrained and not _named(likelihood)
-
-
-def _named(likelihood: Likelihood) -> bool:
-    none = np.empty(0, dtype=np.int64)
-    return any(o.apparent_states(c, none) is not None for o, c, _ in likelihood.outcomes)
-
-
-def lacks_values(structure: Structure) -> bool:
-    """Whether any value but the initial law's was left to the data."""
-    missing = np.isnan(structure.values)
-    missing[structure.slices[INITIAL]] = False
-    return bool(missing.any())
-
-
-def has_starting_values(structure: Structure) -> bool:
-    """Whether a value was given to any free rate, probability or parameter of an emission."""
-    given = ~(np.isnan(structure.values) | structure.fixed) & (structure.values != 0)
-    given[structure.slices[INITIAL]] = False
-    return bool(given.any())
-
-
-def usual_number_of_starts(likelihood: Likelihood) -> int:
-    return enough_starts(likelihood) if lacks_values(likelihood.structure) else 1
-
-
-def enough_starts(likelihood: Likelihood) -> int:
-    size = len(likelihood.structure.moves.states)
-    if likelihood.structure.emissions is None or size == 1:
-        return 1
-    return 3 if _named(likelihood) else min(4 + 2 * size, 20)
 
 
 class Starts:
@@ -105,6 +63,17 @@ class Starts:
         self._keeps_order, self._keeps_places = True, False
         return (self._completed(self._kept, self._guess(number)) for number in range(count))
 
+    def restless(self, values: Floats, count: int) -> Iterator[Floats]:
+        """These values with random chances of moves, of which staying put is no favourite."""
+        structure = self.structure
+        moves = np.flatnonzero(~structure.fixed[: len(structure.moves.pairs)])
+        for _ in range(count):
+            start = values.copy()
+            start[moves] = np.exp(1.5 * self.rng.normal(size=len(moves)))
+            effects = slice(len(structure.moves.pairs), structure.slices[MOVES].stop)
+            start[effects] = structure.values[effects]
+            yield structure.balanced(start, structure.fixed)
+
     def scattered(self, count: int) -> Iterator[Floats]:
         """Starts for exchangeable states, with random moves and emissions about random rows."""
         points, moves = np.nan_to_num(self._features), slice(len(self.structure.moves.pairs))
@@ -133,7 +102,7 @@ class Starts:
     @cached_property
     def sample(self) -> Ints:
         rows = self.likelihood.panel.n_rows
-        wanted = max(_SAMPLE_ROWS, 200 * self.size)
+        wanted = max(_SAMPLE_ROWS, 200 * self.size) * (1 if self._exchangeable else 4)
         wanted = wanted if self.structure.emissions else _SAMPLE_ROWS_SEEN_DIRECTLY
         if rows <= wanted:
             return np.arange(rows)
@@ -183,7 +152,7 @@ class Starts:
         if self.likelihood.facts.possible:
             labels = np.where(self._allowed.sum(axis=1) == 1, self._allowed.argmax(axis=1), labels)
         values = self.from_labels(labels)
-        if number and (self.structure.emissions is None or _named(self.likelihood)):
+        if number and (self.structure.emissions is None or outcomes_name_states(self.likelihood)):
             on_scale = self.structure.on_scale
             jitter = np.exp(
                 self.rng.normal(size=len(values)) * (on_scale["log"] | on_scale["logit"])
@@ -222,9 +191,7 @@ class Starts:
 
     def _crude_moves(self, labels: Ints, values: Floats) -> Floats:
         size, likelihood = self.size, self.likelihood
-        known = np.flatnonzero(labels >= 0)
-        runs = np.cumsum(~self._follows)[known]
-        earlier, later = known[:-1][runs[:-1] == runs[1:]], known[1:][runs[:-1] == runs[1:]]
+        earlier, later = self._successive(labels)
         changes = np.bincount(labels[earlier] * size + labels[later], minlength=size * size)
         elapsed = self._clock[later] - self._clock[earlier]
         exposure = np.bincount(labels[earlier], elapsed, size)
@@ -251,15 +218,62 @@ class Starts:
                 return apparent.astype(np.int64)
         if number == 0 and self._keeps_places and (nearest := self._nearest_given()) is not None:
             return nearest
+        if self._exchangeable:
+            ranks = self._clusters(len(self._clustered), number)
+            return np.where(ranks < 0, -1, self._clustered[ranks])
+        return next(self._ordered_labels)
+
+    @cached_property
+    def _ordered_labels(self) -> Iterator[Ints]:
+        """For states that something tells apart: each clustering, in each promising order."""
+
+        def labels() -> Iterator[Ints]:
+            size = len(self._clustered)
+            for variant in itertools.count():
+                yield from self._in_each_order(self._clusters(size, variant), variant)
+                if variant == 0:
+                    for ranks in self._even_levels(size):
+                        yield from self._in_each_order(ranks, variant)
+                    yield self._clustered[self._stages(size)]
+
+        return labels()
+
+    def _in_each_order(self, ranks: Ints, variant: int) -> Iterator[Ints]:
+        """`ranks` number the clusters from the lowest; -1 is none."""
         states = self._clustered
-        ordered = not self._exchangeable
-        if ordered and number % 5 == 2:
-            ranks = self._stages(len(states))
+        if self._given_locations is not None:
+            orders = [states[np.argsort(self._given_locations)]]
         else:
-            ranks = self._clusters(len(states), number // 2 if ordered else number)
-            if ordered:
-                states = self._order(states, number)
-        return np.where(ranks < 0, -1, states[ranks])
+            monotone = [states, states[::-1]] if variant == 0 else [states[:: (-1) ** variant]]
+            orders = [self._matched(ranks), *monotone]
+        for order in dict.fromkeys(map(tuple, orders)):
+            yield np.where(ranks < 0, -1, np.take(order, ranks))
+
+    def _matched(self, ranks: Ints) -> Ints:
+        size, panel = len(self._clustered), self.likelihood.panel
+        if size > matching.MOST_STATES:
+            return self._clustered
+        earlier, later = self._successive(ranks)
+        changes = np.bincount(ranks[earlier] * size + ranks[later], minlength=size * size)
+        firsts = np.bincount(ranks[first_rows(panel)[self.sample] & (ranks >= 0)], minlength=size)
+        counts = changes.reshape(size, size).astype(float), firsts.astype(float)
+        return matching.best_assignment(self.structure, self._clustered, *counts)
+
+    def _successive(self, labels: Ints) -> tuple[Ints, Ints]:
+        """Each labelled row of the sample that has another after it in its run, and that one."""
+        known = np.flatnonzero(labels >= 0)
+        linked = np.diff(np.cumsum(~self._follows)[known]) == 0
+        return known[:-1][linked], known[1:][linked]
+
+    def _even_levels(self, count: int) -> Iterator[Ints]:
+        """Ranks by evenly spaced levels, which unlike clusters give rare states their due."""
+        seen = ~np.isnan(self._features).all(axis=1)
+        if seen.any():
+            points = np.nan_to_num(self._features[seen])
+            for ranks in clusters.even_levels(points @ clusters.main_direction(points), count):
+                labels = np.full(len(seen), -1)
+                labels[seen] = ranks
+                yield labels
 
     @cached_property
     def _exchangeable(self) -> bool:
@@ -283,14 +297,6 @@ class Starts:
         y = outcome.features(columns, self.sample)[:, :1]
         nearest = np.abs(y - self._given_locations).argmin(axis=1)
         return np.where(np.isnan(y[:, 0]), -1, self._clustered[nearest])
-
-    def _order(self, states: Ints, number: int) -> Ints:
-        """Which state takes the lowest cluster, the next, and so on."""
-        if self._given_locations is not None:
-            return states[np.argsort(self._given_locations)]
-        if number > 5 and number % 3 == 0:
-            return self.rng.permutation(states)
-        return states[::-1] if number % 2 else states
 
     def _stages(self, count: int) -> Ints:
         """Equal parts of each subject's history, as for a chain that only moves on."""
@@ -339,7 +345,8 @@ class Starts:
         # What merging with its nearest neighbour would add to a state's scatter.
         loss = (distances.min(axis=1) + 1e-9) * sizes * sizes[distances.argmin(axis=1)]
         loss /= np.maximum(sizes + sizes[distances.argmin(axis=1)], 1)
-        smooth = clusters.running_mean(points, 3)
+        # Smoothing would blur the short stays by which a chain's states are put in order.
+        smooth = clusters.running_mean(points, 3 if self._exchangeable else 1)
         scatter = np.array(
             [smooth[own].var(axis=0).sum() * own.sum() if own.any() else 0 for own in members]
         )
@@ -352,12 +359,20 @@ class Starts:
                 if freed != split and sizes[split] > 5
             )
         ]
-        starts = []
+        labellings = [] if self._exchangeable else [labels]
         for freed, split in choices[:count]:
             moved = labels.copy()
             moved[members[freed]] = states[distances[freed].argmin()]
             rows = np.flatnonzero(moved == states[split])
             level = smooth[rows] @ clusters.main_direction(smooth[rows])
             moved[rows[level > level.mean()]] = states[freed]
-            starts.append(self._completed(self._kept, self.from_labels(moved)))
-        return starts
+            labellings.append(moved)
+        rough = (self.from_labels(self._rematched(moved)) for moved in labellings)
+        return [self._completed(self._kept, values) for values in rough]
+
+    def _rematched(self, labels: Ints) -> Ints:
+        if self._exchangeable:
+            return labels
+        states = self._clustered
+        ranks = np.where(np.isin(labels, states), np.searchsorted(states, labels), -1)
+        return np.where(ranks < 0, labels, self._matched(ranks)[ranks])
