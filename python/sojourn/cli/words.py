@@ -13,9 +13,17 @@ from sojourn._typing import Label
 MANY: dict[str, Any] = {"nargs": "+", "action": "extend"}
 """For an option that takes several words, and may be repeated."""
 
-INITIAL = MANY | {"metavar": "STATE", "help": "a state, stationary, or STATE=CHANCE ..."}
-COVARIATES = MANY | {"metavar": "NAME=VALUE", "help": "a value for each of the model's"}
-EXACT = MANY | {"nargs": "*", "metavar": "STATE"}
+INITIAL: dict[str, Any] = {
+    **MANY,
+    "metavar": "STATE",
+    "help": "a state, stationary, or STATE=CHANCE ...",
+}
+COVARIATES: dict[str, Any] = {
+    **MANY,
+    "metavar": "NAME=VALUE",
+    "help": "a value for each of the model's",
+}
+EXACT: dict[str, Any] = {**MANY, "nargs": "*", "metavar": "STATE"}
 
 _LONGEST_RANGE = 100_000
 
