@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -300,6 +301,37 @@ def test_threads_change_no_bit(lengths):
         results.append([engine.loglik(values), *engine.score(values)[:3], *by_row, *climbed])
     for one, two in zip(*results, strict=True):
         assert_array_equal(one, two)
+
+
+@pytest.mark.parametrize("method", ["score", "viterbi"])
+def test_an_interrupt_stops_a_block_and_spoils_nothing(method):
+    """Left alone, the busy call would take many seconds over its one block."""
+    rng = np.random.default_rng(15)
+    rates = 0.3 * (np.eye(150, k=1) + np.eye(150, k=-1))
+    outcome, gaps = normal(rng.normal(size=500), np.arange(150.0)), rng.uniform(1, 2, 500)
+    case = from_matrix(rates, np.ones(150), [500], outcome, discrete=False, gaps=gaps)
+    engine, still, busy = case.engine(), case.values, case.values
+    still[: len(case.moves)] = 0
+    busy[: len(case.moves)] = 500
+    expected = engine.score(still)[1]
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGVTALRM, interrupt)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+    with pytest.raises(KeyboardInterrupt):
+        getattr(engine, method)(busy)
+    signal.signal(signal.SIGVTALRM, previous)
+    assert_array_equal(engine.score(still)[1], expected)
+
+
+def test_no_probability_exceeds_one():
+    y = np.random.default_rng(16).normal(size=603)
+    case = from_matrix(LEFT_TO_RIGHT, [1, 0, 0], [3] * 201, normal(y, [0, 1, 2]))
+    for _ in every_level():
+        engine = case.engine()
+        assert engine.smooth(case.values).max() == engine.filter(case.values).max() == 1
 
 
 def test_one_step_is_baum_welch():

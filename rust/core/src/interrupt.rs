@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use crate::{Error, Result};
@@ -29,5 +31,30 @@ pub fn check() -> Result<()> {
     match SHOULD_STOP.get() {
         Some(should_stop) if should_stop() => Err(Error::Interrupted),
         _ => Ok(()),
+    }
+}
+
+/// Lets any thread of a job see an interrupt, though only the one that made the watch can ask.
+pub struct Watch {
+    caller: ThreadId,
+    stopped: AtomicBool,
+}
+
+impl Default for Watch {
+    fn default() -> Self {
+        Self {
+            caller: thread::current().id(),
+            stopped: AtomicBool::new(false),
+        }
+    }
+}
+
+impl Watch {
+    /// Once true, it stays true, and the job must end in [`Error::Interrupted`].
+    pub fn is_stopped(&self) -> bool {
+        if thread::current().id() == self.caller && check().is_err() {
+            self.stopped.store(true, Ordering::Relaxed);
+        }
+        self.stopped.load(Ordering::Relaxed)
     }
 }

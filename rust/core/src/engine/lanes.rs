@@ -104,13 +104,13 @@ impl Tile<'_> {
         }
     }
 
-    /// Writes probabilities to each lane's part of a table of `width` entries a row. What the floor
-    /// lends to a state that is ruled out is written as the zero that it should be.
+    /// Writes probabilities to each lane's part of a table of `width` entries a row. None exceeds
+    /// `most`, and what the floor lends to a state that is ruled out is written as zero.
     #[simd]
     pub fn write<S: Simd>(
         &self,
         simd: S,
-        width: usize,
+        (width, most): (usize, f64),
         vectors: &[Vector<S>],
         parts: &mut Parts<f64>,
     ) {
@@ -121,7 +121,7 @@ impl Tile<'_> {
         let (quads, rest) = vectors.as_chunks::<QUAD>();
         for (k, &(mut quad)) in quads.iter().enumerate() {
             for vector in &mut quad {
-                *vector = only(!vector.simd_lt(NO_WEIGHT), *vector);
+                *vector = tidy(*vector, most);
             }
             let runs = to_rows(simd, &quad);
             for lane in 0..LANES {
@@ -130,16 +130,23 @@ impl Tile<'_> {
                 }
             }
         }
-        for (lane, part) in parts.iter_mut().enumerate() {
-            for (entry, vector) in part.iter_mut().rev().zip(rest.iter().rev()) {
-                *entry = if vector[lane] < NO_WEIGHT {
-                    0.0
-                } else {
-                    vector[lane]
-                };
+        for (k, &vector) in (QUAD * quads.len()..).zip(rest) {
+            for (part, entry) in parts.iter_mut().zip(tidy(vector, most).to_array()) {
+                if let Some(slot) = part.get_mut(k) {
+                    *slot = entry;
+                }
             }
         }
     }
+}
+
+/// NaN stays NaN.
+#[inline(always)]
+fn tidy<S: Simd>(probability: Vector<S>, most: f64) -> Vector<S> {
+    let capped = probability
+        .simd_gt(most)
+        .select(splat(probability.simd, most), probability);
+    only(!probability.simd_lt(NO_WEIGHT), capped)
 }
 
 /// Where a piece runs.

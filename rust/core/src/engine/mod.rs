@@ -20,6 +20,7 @@ pub use lanes::Lanes;
 pub use packed::{Codes, Numbers};
 pub use vector::level::{set_simd_level, simd_levels};
 
+use crate::interrupt::Watch;
 use crate::{Error, Result};
 use emission::{Emission, Placed};
 use passes::{Given, Goal, Pool, Totals, forward_backward};
@@ -190,6 +191,7 @@ impl Engine {
             values,
             emission,
             initial,
+            watch: (d > if self.chain.is_uniform() { 64 } else { 8 }).then(Watch::default),
         }))
     }
 

@@ -7,9 +7,11 @@ use fearless_simd::prelude::*;
 use fearless_simd::u64x8;
 use fearless_simd_macros::simd;
 
+use super::Given;
 use crate::engine::lanes::Tile;
+use crate::engine::transition::Tabulator;
 use crate::engine::vector::quad::{QUAD, look_up};
-use crate::engine::vector::{LANES, Shape, Vector, roomy, splat};
+use crate::engine::vector::{Dense, LANES, Shape, Vector, Wide, WideScalar, roomy, splat};
 
 const FIELD_BITS: usize = u16::BITS as usize;
 const FIELDS: usize = 4;
@@ -38,6 +40,35 @@ pub fn follow<S: Simd>(
         }
     }
     states
+}
+
+/// The logarithm of the operator.
+pub enum Matrix {
+    /// It is worked out for each row.
+    Varying,
+    Sparse(Vec<f64>),
+    Small(Vec<f64>),
+    Retraced(Retraced),
+}
+
+impl Matrix {
+    pub fn new<S: Simd>(simd: S, &Given { engine, values, .. }: &Given) -> Self {
+        let (chain, d) = (&engine.chain, engine.states());
+        if !chain.is_uniform() {
+            return Self::Varying;
+        }
+        let make = || Tabulator::<S, Wide<S>>::new(simd, chain, &engine.pattern);
+        let mut tabulator = engine.pool.lease(make);
+        let logs = |matrix: Vec<_>| matrix.into_iter().map(WideScalar::ln).collect::<Vec<_>>();
+        if engine.is_sparse(false) {
+            return Self::Sparse(logs(tabulator.matrix(chain, values, &engine.pattern)));
+        }
+        let matrix = logs(tabulator.matrix(chain, values, &Dense(d)));
+        match d {
+            2 | 3 => Self::Small(matrix),
+            _ => Self::Retraced(Retraced::new(d, &matrix)),
+        }
+    }
 }
 
 /// The highest score, or a finite number if all are -∞.

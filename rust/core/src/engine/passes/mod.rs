@@ -21,7 +21,8 @@ use super::Engine;
 use super::emission::Emission;
 use super::lanes::{Block, Parts};
 use super::vector::{BATCH, Lanewise, Vector, splat};
-use crate::{Result, parallel};
+use crate::interrupt::Watch;
+use crate::{Error, Result, parallel};
 
 /// An engine with values that are in range.
 pub struct Given<'a> {
@@ -30,9 +31,17 @@ pub struct Given<'a> {
     pub emission: Emission<'a>,
     /// Each subject's own initial law, `[subject, state]`.
     pub initial: Option<&'a [f64]>,
+    /// Present if one block can take long enough to keep the user waiting.
+    pub watch: Option<Watch>,
 }
 
 impl Given<'_> {
+    /// Once this is true, sweeps end early and their results are thrown away.
+    #[inline(always)]
+    fn is_stopped(&self) -> bool {
+        self.watch.as_ref().is_some_and(Watch::is_stopped)
+    }
+
     /// The initial probability of a state in each lane.
     #[inline(always)]
     fn initial<S: Simd>(&self, simd: S, block: &Block, state: usize) -> Vector<S> {
@@ -72,9 +81,13 @@ trait Pass: Sync {
     type Output: Send + Sync;
     type Outcome: Send + Sync;
 
-    fn engine(&self) -> &Engine;
+    fn given(&self) -> &Given<'_>;
     fn space(&self) -> Self::Space;
     fn goes_backward(&self) -> bool;
+
+    fn engine(&self) -> &Engine {
+        self.given().engine
+    }
 
     /// Sweeps forward only for the message ahead.
     fn ahead(
@@ -121,9 +134,13 @@ fn in_parallel<P: Pass, I: ExactSizeIterator + Send, R: Send>(
 ) -> Result<Vec<R>> {
     let engine = pass.engine();
     let space = || engine.pool.lease(|| pass.space());
-    parallel::map(items, engine.is_large, space, |space, item| {
+    let results = parallel::map(items, engine.is_large, space, |space, item| {
         work(space, item)
-    })
+    })?;
+    match pass.given().is_stopped() {
+        true => Err(Error::Interrupted),
+        false => Ok(results),
+    }
 }
 
 /// Solves the listed chunks, which are in order and include all or none of those with seams.

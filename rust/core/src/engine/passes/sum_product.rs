@@ -146,7 +146,7 @@ impl<S: Simd, N: Number<S>> SumProduct<'_, S, N> {
             least: splat(simd, 1.0),
         };
         let (mut at_end, mut next) = (tally, steps.start);
-        while next < steps.end {
+        while next < steps.end && !self.given.is_stopped() {
             let steps = block.first_tile(next..steps.end, most);
             let (offset, length) = (if keeps { next } else { 0 }, steps.len() * d);
             let tile = Tile { block, steps };
@@ -177,7 +177,7 @@ impl<S: Simd, N: Number<S>> SumProduct<'_, S, N> {
             }
             if let Some(parts) = &mut filtered {
                 normalise_rows(simd, d, &alphas[d..], values);
-                tile.write(simd, d, values, parts);
+                tile.write(simd, (d, 1.0), values, parts);
             }
             if !keeps {
                 alphas.copy_within(length.., 0);
@@ -213,7 +213,7 @@ impl<S: Simd, N: Number<S>> SumProduct<'_, S, N> {
         let scale = N::dot(closing, &space.last).recip() * N::new(weights);
 
         let (ends, mut next) = (block.lengths(simd).min(steps as f64), steps);
-        while next > 0 {
+        while next > 0 && !self.given.is_stopped() {
             let ended = ends.simd_eq(next as f64);
             if ended.any_true() {
                 for (beta, &closing) in beta.iter_mut().zip(&*closing) {
@@ -241,7 +241,9 @@ impl<S: Simd, N: Number<S>> SumProduct<'_, S, N> {
                 self.given.emission.count(simd, &tile, posteriors, sums);
             }
             if let Some(parts) = &mut smoothed {
-                tile.write(simd, d, posteriors, parts);
+                // Weighted posteriors have no bound.
+                let most = if sums.is_some() { f64::INFINITY } else { 1.0 };
+                tile.write(simd, (d, most), posteriors, parts);
             }
         }
         total.value() / weights
@@ -308,8 +310,8 @@ impl<S: Simd, N: Number<S>> Pass for SumProduct<'_, S, N> {
     type Output = f64;
     type Outcome = Outcome<N::Scalar>;
 
-    fn engine(&self) -> &Engine {
-        self.given.engine
+    fn given(&self) -> &Given<'_> {
+        self.given
     }
 
     fn space(&self) -> Self::Space {

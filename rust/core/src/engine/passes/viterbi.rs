@@ -10,16 +10,14 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::max_sum::{Pointers, Retraced, follow, highest, with_pointers, words};
+use super::max_sum::{Matrix, Pointers, follow, highest, with_pointers, words};
 use super::{Ends, Given, Pass, by_size};
 use crate::Result;
 use crate::engine::Engine;
 use crate::engine::lanes::{Block, Parts, Tile};
 use crate::engine::transition::Tabulator;
 use crate::engine::vector::level::dispatch;
-use crate::engine::vector::{
-    Dense, LANES, Mask, Number, Plain, Vector, Wide, WideScalar, grow, splat,
-};
+use crate::engine::vector::{Dense, LANES, Mask, Number, Plain, Vector, Wide, grow, splat};
 
 /// The difference in log score, relative to its size, within which two messages are the same.
 const SEAM_TOLERANCE: f64 = 1e-12;
@@ -60,35 +58,6 @@ fn decode<S: Simd>(simd: S, given: &Given, out: &mut [i64]) -> Result<Vec<[f64; 
         verdicts[k] = verdict;
     }
     Ok(verdicts.concat())
-}
-
-/// The logarithm of the operator.
-enum Matrix {
-    /// It is worked out for each row.
-    Varying,
-    Sparse(Vec<f64>),
-    Small(Vec<f64>),
-    Retraced(Retraced),
-}
-
-impl Matrix {
-    fn new<S: Simd>(simd: S, &Given { engine, values, .. }: &Given) -> Self {
-        let (chain, d) = (&engine.chain, engine.states());
-        if !chain.is_uniform() {
-            return Self::Varying;
-        }
-        let make = || Tabulator::<S, Wide<S>>::new(simd, chain, &engine.pattern);
-        let mut tabulator = engine.pool.lease(make);
-        let logs = |matrix: Vec<_>| matrix.into_iter().map(WideScalar::ln).collect::<Vec<_>>();
-        if engine.is_sparse(false) {
-            return Self::Sparse(logs(tabulator.matrix(chain, values, &engine.pattern)));
-        }
-        let matrix = logs(tabulator.matrix(chain, values, &Dense(d)));
-        match d {
-            2 | 3 => Self::Small(matrix),
-            _ => Self::Retraced(Retraced::new(d, &matrix)),
-        }
-    }
 }
 
 /// The message behind is a state. The one ahead is each state's best score and then, if the chain
@@ -270,7 +239,7 @@ impl<S: Simd> MaxSum<'_, S> {
             _ => self.given.tile_steps(),
         };
         let (ends, mut next) = (block.lengths(simd).min(steps.end as f64), steps.start);
-        while next < steps.end {
+        while next < steps.end && !self.given.is_stopped() {
             let steps = block.first_tile(next..steps.end, most);
             next = steps.end;
             let first = self.tile(simd, space, &Tile { block, steps });
@@ -349,8 +318,8 @@ impl<S: Simd> Pass for MaxSum<'_, S> {
     type Output = i64;
     type Outcome = Vec<[f64; LANES]>;
 
-    fn engine(&self) -> &Engine {
-        self.given.engine
+    fn given(&self) -> &Given<'_> {
+        self.given
     }
 
     fn space(&self) -> Space<S> {

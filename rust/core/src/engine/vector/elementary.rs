@@ -5,14 +5,14 @@ use std::hint::black_box;
 
 use fearless_simd::prelude::*;
 
-use super::{MANTISSA_BITS, Vector, only, power_of_two, roomy, splat};
+use super::{MANTISSA_BITS, Vector, power_of_two, roomy, splat};
 
 /// Adding this to a small number rounds it, and leaves the integer in the lowest bits.
 const ROUNDER: f64 = (3_u64 << 51) as f64;
 const EXPONENT_BIAS: f64 = 1023.0;
 
-/// The range in which `exp` is a normal number.
-const EXP_RANGE: (f64, f64) = (-708.0, 709.0);
+/// Beyond this in either direction, `exp` is infinite or zero.
+const EXP_BOUND: f64 = 709.0;
 
 /// ln 2 in two parts, so that the first times an exponent is exact.
 const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
@@ -78,18 +78,16 @@ pub fn exp_reduced<S: Simd, const N: usize>(r: [Vector<S>; N]) -> [Vector<S>; N]
     sums
 }
 
-/// e^x where it cannot overflow. Results too small to be normal numbers are zero.
+/// e^x where it cannot overflow.
 #[inline(always)]
 pub fn exp_bounded<S: Simd, const N: usize>(x: [Vector<S>; N]) -> [Vector<S>; N] {
     let (mut remainders, mut powers) = (x, x);
     for k in 0..N {
-        let rounded = x[k].mul_add(LOG2_E, ROUNDER + EXPONENT_BIAS);
-        let in_range = x[k].simd_gt(EXP_RANGE.0);
-        remainders[k] = only(in_range, reduce(x[k], rounded - (ROUNDER + EXPONENT_BIAS)));
-        powers[k] = only(
-            in_range,
-            Vector::from_bits(rounded.to_bits() << MANTISSA_BITS),
-        );
+        // At the lower bound, the power has the bits of zero.
+        let x = x[k].max(-EXP_BOUND);
+        let rounded = x.mul_add(LOG2_E, ROUNDER + EXPONENT_BIAS);
+        remainders[k] = reduce(x, rounded - (ROUNDER + EXPONENT_BIAS));
+        powers[k] = Vector::from_bits(rounded.to_bits() << MANTISSA_BITS);
     }
     let mut results = exp_reduced(remainders);
     for k in 0..N {
@@ -103,7 +101,7 @@ pub fn exp<S: Simd, const N: usize>(x: [Vector<S>; N]) -> [Vector<S>; N] {
     let mut results = exp_bounded(x);
     for k in 0..N {
         results[k] = x[k]
-            .simd_lt(EXP_RANGE.1)
+            .simd_lt(EXP_BOUND)
             .select(results[k], splat(x[k].simd, f64::INFINITY));
     }
     results
