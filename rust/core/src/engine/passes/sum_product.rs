@@ -98,7 +98,7 @@ impl<S: Simd, N: Number<S>> SumProduct<'_, S, N> {
 
     /// Enough to repay the reading and writing of the sums over pairs of states.
     fn backward_tile_steps(&self) -> usize {
-        self.given.tile_steps().max(12)
+        self.given.tile_steps().max(24)
     }
 
     fn sweep<'a>(&'a self, tile: &'a Tile) -> Sweep<'a, N> {

@@ -276,8 +276,10 @@ fn add_patch<S: Simd, N: Number<S>, const ROWS: usize, const COLUMNS: usize>(
     for (k, row) in patch.iter_mut().enumerate() {
         row.copy_from_slice(&sums[(i + k) * d + j..][..COLUMNS]);
     }
-    let (mut left, mut right) = (&left[..count * d], &right[..count * d]);
-    while let Some((a, b)) = left.split_off(..d).zip(right.split_off(..d)) {
+    for (a, b) in left[..count * d]
+        .chunks_exact(d)
+        .zip(right[..count * d].chunks_exact(d))
+    {
         for (row, &a) in patch.iter_mut().zip(&a[i..][..ROWS]) {
             for (sum, &b) in row.iter_mut().zip(&b[j..][..COLUMNS]) {
                 *sum = a.mul_add(b, *sum);
