@@ -44,6 +44,12 @@ def test_starts_are_ranked_with_their_spreads_tied(shared):
     assert model.fit(y).loglik == pytest.approx(model.fit(y, "bfgs", n_starts=12).loglik)
 
 
+def test_em_keeps_tied_rates_equal():
+    chain, panel = sj.CTMC(2).tie("rate"), panel_of(visits(60))
+    expected = chain.fit(panel).model.values
+    assert chain.fit(panel, "em").model.values == pytest.approx(expected, rel=1e-4)
+
+
 def test_a_fit_repeats_and_sorts_its_states():
     model, y = sj.HMM(sj.CTMC(3), sj.Normal()), -signal(200)
     first = model.fit(y)

@@ -252,7 +252,9 @@ class Coordinates:
             :, None
         ]
         lengths = np.maximum(np.linalg.norm(directions, axis=0), 1e-300)
-        steps: Floats = 1e4 * (blur * (changes > 0)).max(axis=0, initial=0.0) / lengths
+        steps: Floats = (
+            np.minimum(1e4 * (blur * (changes > 0)).max(axis=0, initial=0.0), 1) / lengths
+        )
         return steps
 
 

@@ -38,4 +38,5 @@ def _fewest_jumps(structure: Structure) -> Floats:
     step = np.eye(len(structure.moves.states))
     step[structure.moves.ends] = 1.0
     reached = (np.linalg.matrix_power(step, count) for count in range(_NEVER))
-    return np.sum([within == 0 for within in reached], axis=0, dtype=float)
+    jumps: Floats = np.sum([within == 0 for within in reached], axis=0, dtype=float)
+    return jumps

@@ -26,6 +26,8 @@ _RESTART = 100
 """Iterations, beyond one for each parameter, after which the coordinates are chosen afresh."""
 _WATCH = 20
 """Iterations between looks for a collapsing law, which would otherwise climb for ever."""
+_IDLE = 5
+"""Steps in a row without a gain, after which only rounding is left."""
 _STALLED_GAIN = 1e-4
 """A climb that rounding stops with less than this still to gain has arrived."""
 _RELEASED_COUNT = 0.05
@@ -133,7 +135,7 @@ def _bfgs(
 
     root = inverse_root(space.information(here.score.information) + _RIDGE * np.eye(space.size))
     inverse, sizes = root @ root.T, surface.sizes(here)
-    gained, steps, converged = 0.0, 0, False
+    gained, steps, idle, converged = 0.0, 0, 0, False
     for _ in progress(range(budget + 1), "Fitting"):
         direction = inverse @ here.gradient
         slope = float(here.gradient @ direction)
@@ -141,7 +143,8 @@ def _bfgs(
         if converged or steps == budget or not slope > 0:
             break
         there = _line_search(surface, here, direction, slope)
-        if there is None:
+        idle = 0 if there and there.score.loglik > here.score.loglik else idle + 1
+        if there is None or idle > _IDLE:
             converged = slope < 2 * _STALLED_GAIN
             break
         # Curvature follows the expected counts, which change most far from the optimum.

@@ -97,6 +97,9 @@ class Starts:
         if not missing.any():
             return given
         values = self.structure.balanced(np.where(missing, guess, given), ~missing)
+        if self.structure.ties:  # EM keeps the ratios of tied rates, so they must start equal.
+            rates = self.structure.on_scale["log"]
+            values[rates] = values[self.structure.leaders[rates]]
         return self._trends.restored(self.likelihood, values)
 
     @cached_property
@@ -271,7 +274,7 @@ class Starts:
         if seen.any():
             points = np.nan_to_num(self._features[seen])
             for ranks in clusters.even_levels(points @ clusters.main_direction(points), count):
-                labels = np.full(len(seen), -1)
+                labels = np.full(len(self.sample), -1)
                 labels[seen] = ranks
                 yield labels
 
