@@ -1,4 +1,4 @@
-"""BFGS, preconditioned by the information of complete data.
+"""A quasi-Newton climb, preconditioned by the information of complete data.
 
 Its first step is therefore EM's, and the updates learn only what the missing data change. That
 takes a fraction of the iterations of a general optimiser, whose own overhead would also exceed
@@ -21,7 +21,7 @@ from sojourn.likelihood.objective import Objective, Score
 from sojourn.tasks import progress
 
 _RIDGE = 1e-12
-_LONGEST_STEP = 4.0
+_LONGEST_STEP = 2.0
 _RESTART = 100
 """Iterations, beyond one for each parameter, after which the coordinates are chosen afresh."""
 _WATCH = 20
@@ -182,7 +182,13 @@ def _updated(inverse: Floats, step: Floats, change: Floats) -> Floats:
     curvature = float(step @ change)
     if not curvature > 0:
         return 2 * inverse
-    moved = inverse @ change / curvature
+    predicted = inverse @ change
+    shortfall = step - predicted
+    # Missing data make the surface flatter than was assumed, which BFGS is slow to learn. There
+    # the symmetric rank-one update is quicker, and only adds, so it stays positive definite.
+    if (surprise := float(shortfall @ change)) > 0.1 * curvature:
+        return inverse + shortfall[:, None] * (shortfall / surprise)
+    moved = predicted / curvature
     half = step[:, None] * (step * ((1 + change @ moved) / (2 * curvature)) - moved)
     return inverse + half + half.T
 
