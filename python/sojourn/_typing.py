@@ -29,3 +29,6 @@ Initial: TypeAlias = Label | ByState | None
 """A state, a law on the states, "stationary", or None for the model's own initial law."""
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+Signal: TypeAlias = Literal["fresh", "held"]
+"""Whether the outcome is drawn anew at each look, or on entering a state and then kept."""

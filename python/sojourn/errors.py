@@ -23,6 +23,10 @@ def listed(items: Iterable[object], most: int = 10) -> str:
     return ", ".join(texts[:most]) + rest
 
 
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
 def unknown(what: str, name: object, known: Iterable[object]) -> str:
     """A message for a name that does not exist, with the nearest one that does."""
     choices = list(known)

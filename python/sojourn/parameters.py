@@ -62,19 +62,6 @@ def totals_by(groups: Ints, values: Floats, size: int = 0) -> Floats:
     return np.bincount(groups, values, size).astype(float, copy=False)
 
 
-def as_number(value: object, name: str) -> float:
-    """A finite float, or NaN for `None`."""
-    if value is None:
-        return math.nan
-    try:
-        number = float(value)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        raise ModelError(f"{name} must be a number, not {value!r}.") from None
-    if not math.isfinite(number):
-        raise ModelError(f"{name} must be finite, not {number}.")
-    return number
-
-
 def require_in_range(parameter: Parameter, value: float) -> None:
     # A rate of 0 only switches a move off, but a law with no spread has no density.
     zero_is_valid = "rate" in parameter.groups or parameter.role.endswith("mean")

@@ -12,8 +12,7 @@ import numpy as np
 
 from sojourn import progressive
 from sojourn._typing import Floats
-from sojourn.arguments import whole_number
-from sojourn.data.evidence import as_list
+from sojourn.arguments import as_list, whole_number
 from sojourn.errors import DataError, FitWarning, ModelError, unknown
 from sojourn.models.model import Model
 from sojourn.progressive import TwoState

@@ -246,3 +246,11 @@ def test_a_fit_saved_from_python_asks_for_the_columns(run, visits):
     assert "saved from Python" in run("decode fit.json visits.csv", code=2).err
     decoded = rows_of(run(f"decode fit.json {VISITS} --exact =dead --json"))
     assert decoded["decoded"].tolist() == visits["state"].tolist()
+
+
+@pytest.mark.parametrize(("count", "is_evened"), [(1, True), (50, False)])
+def test_decode_keeps_an_initial_law_that_rests_on_many_counted_subjects(count, is_evened, run):
+    model = sj.HMM(sj.CTMC([[0, 0.1], [0.2, 0]], initial=[0.5, 0.5]), sj.Normal([0, 3], 1))
+    model.sample(60, n=3, seed=1).to_frame().assign(alike=count).to_csv("few.csv", index=False)
+    run("fit few.csv --subject subject --outcome y --states 2 --count alike --save fit.json")
+    assert ("Few subjects" in run("decode fit.json few.csv --where subject=0").err) == is_evened

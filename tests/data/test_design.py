@@ -88,14 +88,6 @@ def test_unused_rows_are_zero_and_teach_nothing(formula):
         design.matrix(panel)
 
 
-def test_levels_can_be_given_beyond_those_of_a_sample():
-    sample = {"f": ["b", "b"], "k": [1.0, 2.0], "x": [0, 1]}
-    design = Design.learn_from("~ f + C(k) + x", sample, levels={"f": [*"abc"], "k": [1, 2, 3]})
-    assert design.factors == ("f", "k")
-    assert design.names == ("f[T.b]", "f[T.c]", "C(k)[T.2]", "C(k)[T.3]", "x")
-    assert design.row({"f": "c", "k": 3, "x": 5}).tolist() == [0, 1, 0, 1, 5]
-
-
 def test_categories_may_be_numbers_or_intervals():
     table = {"k": pd.Categorical([3, 1, 3], [3, 2, 1]), "band": pd.cut([1, 7, 2], [0, 5, 10])}
     design = Design.from_dict(Design.learn_from("~ k + band", table).to_dict())

@@ -13,8 +13,8 @@ import numpy as np
 
 from sojourn import _core
 from sojourn._typing import Bools, Floats, Ints
+from sojourn.data.column import seen_anywhere
 from sojourn.data.grid import STEP_TOLERANCE, Grid, first_rows
-from sojourn.emissions.table import seen_anywhere
 from sojourn.errors import DataError, ModelError, listed
 from sojourn.likelihood.likelihood import Likelihood
 from sojourn.structure.structure import INITIAL, MOVES

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sojourn.arguments import as_list
 from sojourn.cli import words
 from sojourn.cli.output import tell
 from sojourn.cli.words import MANY, UsageError
 from sojourn.data.design import variables_of
-from sojourn.data.evidence import as_list
 from sojourn.data.panel import Panel
 from sojourn.errors import DataError, listed, unknown
 from sojourn.files.document import Entry

@@ -31,9 +31,6 @@ EXAMPLES = """\
     sojourn decode fit.json today.csv --method filter"""
 
 
-_FEW_SUBJECTS = 4
-
-
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("fit", metavar="FIT", help="a saved fit")
     parser.add_argument("file", metavar="FILE", help="a CSV, TSV, Excel or Parquet file")
@@ -71,7 +68,7 @@ def _model_for(fit: Fit, panel: Panel) -> Model:
     structure = fit.model.resolved()[0]
     own = structure.slices[INITIAL]
     names = [x.name for x in structure.parameters[own] if x.law is not None]
-    if len(names) < 2 or fit.record.n_subjects > _FEW_SUBJECTS or structure.fixed[own].any():
+    if len(names) < 2 or not structure.initial.rests_on_few or structure.fixed[own].any():
         return fit.model
     if fit.model.bound(panel)[0].fingerprint() == fit.fingerprint:
         return fit.model

@@ -11,11 +11,11 @@ import numpy as np
 
 from sojourn.cluster import places, sample
 from sojourn.cluster.partitions import Partitions, current_client
+from sojourn.data.derived import weighted_subjects
 from sojourn.data.panel import NEEDS_MEMORY, Panel
 from sojourn.data.part import Part
 from sojourn.data.table import Table
 from sojourn.errors import DataError, unknown
-from sojourn.likelihood.likelihood import weighted_subjects
 from sojourn.structure.structure import Structure
 
 

@@ -50,5 +50,4 @@ class Calendar(NamedTuple):
             panel._rows
         )
         result._clock = replace(clock, recorded=frozen(panel.times + lead), origin=self.origin)
-        result._memo = {}
         return result

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sojourn._typing import Floats, Ints
 from sojourn.data.dates import parse_dates, refuse_packed_dates
 from sojourn.data.rows import Rows, ranges
-from sojourn.data.values import Factor, as_number, frozen, plain, refuse, to_numbers
+from sojourn.data.values import Factor, frozen, number_or_nan, plain, refuse, to_numbers
 from sojourn.errors import DataError, unknown
 
 _DAY = 86_400 * 10**9
@@ -91,7 +91,7 @@ def read_poisson_span(rows: Rows, span: Any) -> Floats:
     if isinstance(span, str):
         spans = rows.subject_numbers(span, "Poisson span")
     else:
-        given = np.array([as_number(value) for value in np.atleast_1d(span)])
+        given = np.array([number_or_nan(value) for value in np.atleast_1d(span)])
         firsts = rows.in_table(rows.offsets[:-1])
         if np.ndim(span) > 0 and len(given) != len(firsts):
             raise DataError(f"poisson_span has {len(given):,} values for {len(firsts):,} subjects.")
@@ -131,7 +131,7 @@ def _read_times(rows: Rows, column: object) -> NDArray[Any]:
     if isinstance(times, Factor):
         times = plain(times)
     if isinstance(times, Factor):
-        words = np.isnan([as_number(level) for level in times.levels])
+        words = np.isnan([number_or_nan(level) for level in times.levels])
         read = parse_dates if words.mean() >= 0.5 else to_numbers
         times = read(times, column, rows.describe)
     if times.dtype.kind in "fmM" and not np.isfinite(times).all():

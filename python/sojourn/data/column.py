@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import reduce
 from numbers import Real
 from typing import Any
 
@@ -14,9 +15,9 @@ from sojourn.data.values import (
     Factor,
     Values,
     as_label,
-    as_number,
     blanks,
     frozen,
+    number_or_nan,
     refuse,
     to_codes,
     to_numbers,
@@ -108,7 +109,7 @@ def matching(values: Values, outcomes: Iterable[object]) -> Bools:
         return values.spread((str(as_label(x)) in texts for x in values.levels), False, bool)
     found = np.zeros(len(values), bool)
     for outcome in outcomes:
-        found |= values == as_number(outcome)
+        found |= values == number_or_nan(outcome)
     return found
 
 
@@ -118,3 +119,10 @@ def blanked(values: Values, where: Bools) -> Values:
     if isinstance(values, Factor):
         return Factor(np.where(where, np.int32(-1), values.codes), values.levels)
     return np.where(where, np.nan, values)
+
+
+def seen_anywhere(columns: Sequence[Column]) -> Bools | None:
+    """The rows that have any of these outcomes; `None` if all do."""
+    present = [column.present() for column in columns]
+    masks = [mask for mask in present if mask is not None]
+    return reduce(np.logical_or, masks) if len(masks) == len(present) else None

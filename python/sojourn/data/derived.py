@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from sojourn._typing import Codes, Floats, Ints, Label
 from sojourn.data.arrays import TIME
 from sojourn.data.clock import Clock
@@ -65,7 +67,7 @@ def evenly_spaced(panel: Panel, step: float) -> Panel:
     """The same rows, this far apart."""
     result = copy.copy(panel)
     result.__dict__.pop("step", None)
-    result._clock, result._memo = Clock(regular_step=step), {}
+    result._clock = Clock(regular_step=step)
     return result
 
 
@@ -84,3 +86,11 @@ def observed(
     result.evidence, result.exact = evidence, exact
     result.kinds = None if kinds is None else frozen(kinds)
     return result
+
+
+def weighted_subjects(panel: Panel) -> Panel:
+    """Without the subjects whose weight is 0."""
+    weights = panel.weights
+    if weights is None or weights.all():
+        return panel
+    return panel.memo("weighted", lambda: panel.select(np.flatnonzero(weights)))

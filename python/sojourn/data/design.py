@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -16,10 +16,8 @@ from sojourn.data.formula import expressions, most_columns, plain_terms, unsafe_
 from sojourn.data.panel import Panel
 from sojourn.data.rows import Rows
 from sojourn.data.table import Table
-from sojourn.data.values import Describe, Factor, Values, as_number, blanks, refuse, to_numbers
+from sojourn.data.values import Describe, Factor, Values, blanks, number_or_nan, refuse, to_numbers
 from sojourn.errors import DataError, ModelError, listed
-
-Levels = Mapping[str, Sequence[Any]]
 
 _FEWEST_MEASUREMENTS = 10
 """Text that holds fractions, or this many distinct numbers, is taken for misread numbers."""
@@ -76,50 +74,40 @@ class Design:
     _state: str = field(repr=False)
 
     @classmethod
-    def learn(
-        cls, formula: str, panel: Panel, used: Bools | None = None, levels: Levels | None = None
-    ) -> Design:
-        """The coding of a formula on the used rows. `levels` overrides those of some `factors`."""
+    def learn(cls, formula: str, panel: Panel, used: Bools | None = None) -> Design:
+        """The coding of a formula on the used rows."""
         if used is not None and panel.n_rows == panel.n_subjects and not used.any():
             used = None  # Such a panel cannot be fitted, but one can predict from it.
-        return cls._learn(formula, _Source.of_panel(panel, used), levels or {})
+        return cls._learn(formula, _Source.of_panel(panel, used))
 
     @classmethod
-    def learn_from(cls, formula: str, table: Any, levels: Levels | None = None) -> Design:
+    def learn_from(cls, formula: str, table: Any) -> Design:
         """The coding of a formula on a table or a mapping of equally long columns."""
-        return cls._learn(formula, _Source.of_table(table), levels or {})
+        return cls._learn(formula, _Source.of_table(table))
 
     @classmethod
-    def _learn(cls, formula: str, source: _Source, given: Levels) -> Design:
+    def _learn(cls, formula: str, source: _Source) -> Design:
         variables = variables_of(formula, source.names)
         if variables and source.length == 0:
             raise DataError(f"There are no rows from which to learn the formula {formula!r}.")
         columns = {name: source.values(name) for name in variables}
         source = source._replace(values=columns.__getitem__)
-        chosen = {name: tuple(map(terms.as_level, seen)) for name, seen in given.items()}
         by_level = categorised(formula)
         levels = {}
         for name, values in columns.items():
             if isinstance(values, Factor):
                 _require_filled(values, name, source.describe)
-                levels[name] = chosen.get(name) or terms.factor_codes(values)[1]
+                levels[name] = terms.factor_codes(values)[1]
                 if name not in by_level.values():
                     _refuse_misread_numbers(values, levels[name], name, source.describe)
                 terms.require_few_levels(name, len(levels[name]))
                 terms.require_several_levels(name, levels[name])
-        seeded = {text: chosen[name] for text, name in by_level.items() if name in chosen}
-        blank = cls(formula, variables, (), levels, terms.to_json({}, seeded))
+        blank = cls(formula, variables, (), levels, terms.to_json({}, {}))
         learnt = blank._evaluate(source)
         design = replace(blank, names=learnt.names, _state=learnt.state)
         if unsafe_part(formula, variables) is not None:
             design._require_rowwise(source, learnt.matrix)
         return design
-
-    @property
-    def factors(self) -> tuple[str, ...]:
-        """The variables that are coded by level: text, categories, and numbers inside C()."""
-        by_level = categorised(self.formula).values()
-        return tuple(name for name in self.variables if name in self.levels or name in by_level)
 
     def matrix(self, panel: Panel, used: Bools | None = None) -> Floats:
         """[row, column], with contiguous columns. Unused rows are 0, and may have blanks."""
@@ -225,6 +213,19 @@ class Design:
             )
 
 
+Learn = Callable[[str, Bools | None], Design]
+"""Finds the coding of a formula, from the rows on which it is used."""
+
+
+def variables_in(designs: Iterable[Design | None]) -> list[str]:
+    """The columns of the data that any of these needs."""
+    return list(dict.fromkeys(name for design in designs if design for name in design.variables))
+
+
+def column_names(design: Design | None) -> tuple[str, ...]:
+    return design.names if design else ()
+
+
 def _items(saved: object, types: tuple[type, ...]) -> tuple[Any, ...]:
     if not isinstance(saved, list) or not all(isinstance(item, types) for item in saved):
         raise TypeError(f"expected a list of plain values, not {saved!r}")
@@ -254,8 +255,8 @@ def _refuse_misread_numbers(
     values: Factor, levels: Sequence[Label], name: str, describe: Describe
 ) -> None:
     """One stray "?" turns a column of ages into text, which would be a factor of many levels."""
-    strays = dict.fromkeys(level for level in levels if np.isnan(as_number(level)))
-    numbers = [as_number(level) for level in levels if level not in strays]
+    strays = dict.fromkeys(level for level in levels if np.isnan(number_or_nan(level)))
+    numbers = [number_or_nan(level) for level in levels if level not in strays]
     measured = len(numbers) >= _FEWEST_MEASUREMENTS or not all(map(float.is_integer, numbers))
     if measured and 0 < len(strays) <= len(numbers):
         refuse(

@@ -10,7 +10,7 @@ import numpy as np
 from sojourn import _core, limits
 from sojourn.data.column import Column
 from sojourn.data.values import label_order
-from sojourn.errors import DataError, listed, unknown
+from sojourn.errors import DataError, counted, listed, unknown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def one_line(panel: Panel) -> str:
-    parts = [_counted(panel.n_subjects, "subject"), _counted(panel.n_rows, "row")]
+    parts = [counted(panel.n_subjects, "subject"), counted(panel.n_rows, "row")]
     plural = "s" if len(panel.outcomes) > 1 else ""
     parts.append(f"outcome{plural} {listed(map(repr, panel.outcomes), 5)}")
     if panel.poisson_span is not None:
@@ -32,10 +32,6 @@ def one_line(panel: Panel) -> str:
     if panel.weights is not None:
         parts.append("weighted" if panel.has_sampling_weights else "with counts")
     return f"Panel({', '.join(parts)})"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def transition_table(panel: Panel, outcome: str | None) -> pd.DataFrame:

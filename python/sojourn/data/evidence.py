@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from sojourn._typing import Bools, Codes, Ints, Label
+from sojourn.arguments import as_list
 from sojourn.data.column import Column, blanked, matching
 from sojourn.data.rows import Rows
 from sojourn.data.values import Values, as_label, frozen, label_order, refuse, to_codes
 from sojourn.errors import DataError, listed, unknown
 
 KINDS = ("snapshot", "entry", "continuous")
+SNAPSHOT, ENTRY, CONTINUOUS = range(len(KINDS))
 _FLAGS = {"1": True, "true": True, "t": True, "yes": True, "y": True}
 _FLAGS |= {"0": False, "false": False, "f": False, "no": False, "n": False}
 
@@ -44,13 +46,6 @@ class Evidence:
 
     def subset(self, rows: Ints) -> Evidence | None:
         return Evidence.of(self.codes[rows], self.sets)
-
-
-def as_list(given: Any) -> list[Any]:
-    """The items of an option that takes none, one or several."""
-    if given is None:
-        return []
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def read_outcomes(
@@ -99,7 +94,7 @@ def read_exact(
         return (), kinds
     if kind is not None:
         raise DataError("exact=True makes every row continuous. Give it or kind=, but not both.")
-    return (), frozen(np.full(len(rows), KINDS.index("continuous"), np.int32))
+    return (), frozen(np.full(len(rows), CONTINUOUS, np.int32))
 
 
 def _read_kinds(rows: Rows, name: object) -> Codes:
@@ -119,7 +114,7 @@ def _read_kinds(rows: Rows, name: object) -> Codes:
     blank[rows.offsets[:-1]] = False
     advice = f"Choose from: {listed(map(repr, KINDS))}."
     refuse(blank, rows.describe, f"The kind ({name!r}) is missing", advice)
-    return frozen(np.array([*map(KINDS.index, words), 0], np.int32)[codes])
+    return frozen(np.array([*map(KINDS.index, words), SNAPSHOT], np.int32)[codes])
 
 
 def _states(given: Any, option: str) -> tuple[Label, ...]:

@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from sojourn import _core
 from sojourn._typing import Codes, Floats, Ints, Label
+from sojourn.arguments import as_list
 from sojourn.data import digest
 from sojourn.data.arrays import SUBJECT, TIME, read_arrays
 from sojourn.data.clock import Clock, read_clock, read_poisson_span
 from sojourn.data.column import Column
-from sojourn.data.evidence import Evidence, as_list, read_exact, read_outcomes
+from sojourn.data.evidence import Evidence, read_exact, read_outcomes
 from sojourn.data.rows import Rows, ranges
 from sojourn.data.table import Table, is_dask, is_table
 from sojourn.data.values import Values, frozen, to_pandas
@@ -243,7 +244,7 @@ class Panel:
     def __repr__(self) -> str:
         return digest.one_line(self)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, Any]:  # So a copy too starts with an empty memo.
         return self.__dict__ | {"_memo": {}}
 
     @property

@@ -68,7 +68,7 @@ def label_order(label: object) -> tuple[bool, Any]:
     return (False, label) if isinstance(label, Real) else (True, str(label))
 
 
-def as_number(value: Any) -> float:
+def number_or_nan(value: Any) -> float:
     """The number that a value is or spells; NaN if there is none."""
     try:
         return float(value)
@@ -103,7 +103,7 @@ def refuse(bad: Bools, describe: Describe, problem: str, advice: str = "") -> No
 def to_numbers(values: Values, name: object, describe: Describe) -> Floats:
     """The values as floats, with NaN for blanks. An array of floats is returned as it is."""
     if isinstance(values, Factor):
-        numbers = values.spread(map(as_number, values.levels), np.nan, np.float64)
+        numbers = values.spread(map(number_or_nan, values.levels), np.nan, np.float64)
         text = np.isnan(numbers) & (values.codes >= 0)
         if text.any():
             example = values.levels[values.codes[text.argmax()]]

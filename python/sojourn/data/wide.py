@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sojourn._typing import Bools
+from sojourn.arguments import as_list
 from sojourn.data.arrays import SUBJECT, TIME
 from sojourn.data.column import matching
-from sojourn.data.evidence import as_list
 from sojourn.data.table import Table
 from sojourn.data.values import Values, as_label, blanks, to_values
 from sojourn.errors import DataError, listed

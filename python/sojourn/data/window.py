@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sojourn._typing import Floats, Ints
+from sojourn.arguments import as_list
 from sojourn.data.clock import Clock
-from sojourn.data.evidence import as_list
 from sojourn.data.part import Part
 from sojourn.data.rows import Rows
 from sojourn.data.table import Table, is_table

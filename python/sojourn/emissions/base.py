@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from sojourn import _core
 from sojourn._typing import Bools, Codes, Floats, Ints, Label
 from sojourn.data.column import Column
-from sojourn.data.design import Design
+from sojourn.data.design import Design, column_names
 from sojourn.data.grid import Grid
 from sojourn.data.panel import Panel
 from sojourn.emissions.law import OutcomeLaw
@@ -110,7 +110,7 @@ class Outcome(ABC):
         self.states, self.design = placement.states, placement.design
 
     def _effects(self, targets: Sequence[Parameter]) -> list[Parameter]:
-        columns = list(enumerate(self.design.names)) if self.design else []
+        columns = list(enumerate(column_names(self.design)))
         return [effect for target in targets for effect in effects_on(target, columns, target.name)]
 
     def can_show(self, panel: Panel, column: Column) -> Bools | None:

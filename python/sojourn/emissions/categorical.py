@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 
 from sojourn import _core, limits, logit
 from sojourn._typing import Bools, Codes, Floats, Ints, Label
+from sojourn.arguments import as_list, as_number
 from sojourn.data.column import Column
-from sojourn.data.evidence import as_list
+from sojourn.data.design import column_names
 from sojourn.data.grid import Grid
 from sojourn.data.panel import Panel
 from sojourn.emissions.base import Densities, Emission, Outcome, Placement
 from sojourn.emissions.law import FiniteLaw
 from sojourn.errors import ModelError, listed, unknown
-from sojourn.parameters import SUM_TOLERANCE, Parameter, as_number, require_laws
+from sojourn.parameters import SUM_TOLERANCE, Parameter, require_laws
 from sojourn.randomness import core_seed
 from sojourn.states import StateSets, as_labels, position
 
@@ -180,7 +181,7 @@ class CategoricalOutcome(Outcome):
 
     def logits(self, values: Floats) -> Iterator[tuple[Floats, Floats, int]]:
         """For each state, the baseline, effects and reference of its possible categories."""
-        width = len(self.design.names) if self.design else 0
+        width = len(column_names(self.design))
         first, first_effect = 0, len(self.entries)
         for state, possible in enumerate(self.possible):
             size = int(possible.sum())

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sojourn._typing import Bools, Codes, Floats, Ints, Label
+from sojourn.arguments import as_number
 from sojourn.data.column import Column
 from sojourn.data.grid import Grid
 from sojourn.data.panel import Panel
-from sojourn.data.values import as_number as spelt_number
+from sojourn.data.values import number_or_nan
 from sojourn.emissions.base import Emission, Outcome, Placement
 from sojourn.emissions.law import FiniteLaw
 from sojourn.errors import ModelError
-from sojourn.parameters import as_number
 from sojourn.states import find
 
 
@@ -53,7 +53,7 @@ class ConstantOutcome(Outcome):
 
     def can_show(self, panel: Panel, column: Column) -> Bools:
         if column.is_numeric:
-            shown: Bools = column.numbers() == spelt_number(self.value)
+            shown: Bools = column.numbers() == number_or_nan(self.value)
             return shown
         codes, labels = column.coded()
         code = find(self.value, labels)

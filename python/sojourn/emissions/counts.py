@@ -8,10 +8,10 @@ import numpy as np
 from sojourn import _core
 from sojourn._scipy import special, stats
 from sojourn._typing import Bools, Floats, Scale
+from sojourn.arguments import as_number
 from sojourn.emissions.base import weighted_moments
 from sojourn.emissions.family import Family, Named
 from sojourn.errors import ModelError
-from sojourn.parameters import as_number
 
 _SMALLEST_START = 0.05
 """A mean that starts at 0 could never leave it."""

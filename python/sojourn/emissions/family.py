@@ -11,13 +11,14 @@ import numpy as np
 
 from sojourn import _core
 from sojourn._typing import Bools, Codes, Floats, Ints, Label, Scale
+from sojourn.arguments import as_number
 from sojourn.data.column import Column
 from sojourn.data.grid import Grid
 from sojourn.data.panel import Panel
 from sojourn.emissions.base import Densities, Emission, Outcome, Placement, resolution
 from sojourn.emissions.law import DistributionLaw
 from sojourn.errors import ModelError, unknown
-from sojourn.parameters import Parameter, as_number
+from sojourn.parameters import Parameter
 from sojourn.randomness import core_seed
 from sojourn.scales import Link, link
 

@@ -11,6 +11,7 @@ from sojourn import _core
 from sojourn._scipy import stats
 from sojourn._typing import Bools, Codes, Floats, Ints, Label, Scale
 from sojourn.data.column import Column
+from sojourn.data.design import column_names
 from sojourn.data.grid import Grid
 from sojourn.emissions.base import Emission, Outcome, Placement, resolution, weighted_moments
 from sojourn.emissions.law import DistributionLaw
@@ -112,7 +113,7 @@ class MultivariateOutcome(Outcome):
         """Views of the means, deviations, correlations and effects, with the state second."""
         count = len(self.states)
         ends = np.cumsum([self.size, self.size, len(self.pairs[0])]) * count
-        width = len(self.design.names) if self.design else 0
+        width = len(column_names(self.design))
         *own, effects = np.split(values, ends)
         return [part.reshape(-1, count) for part in own] + [
             effects.reshape(self.size, count, width)

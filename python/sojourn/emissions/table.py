@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import accumulate
@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sojourn._typing import Bools, Floats, Label
-from sojourn.data.column import Column
-from sojourn.data.design import Design
+from sojourn.data.column import Column, seen_anywhere
+from sojourn.data.design import Learn
 from sojourn.data.panel import Panel
 from sojourn.emissions.base import Emission, Outcome, Placement
 from sojourn.emissions.constant import Constant, ConstantOutcome
@@ -20,9 +20,6 @@ from sojourn.emissions.family import FamilyOutcome
 from sojourn.errors import DataError, ModelError, listed, unknown
 from sojourn.parameters import Parameter
 from sojourn.states import StateSets, by_state, find, intersection
-
-Learn = Callable[[str, Bools | None], Design]
-"""Finds the coding of a formula, from the rows on which it is used."""
 
 
 class Cell(NamedTuple):
@@ -59,13 +56,6 @@ def _cells(given: Any, labels: tuple[Label, ...], cell: Cell) -> list[Cell]:
         "An emission is a family such as sojourn.Normal(), a dict with one for each state, or a "
         f"list with one for each outcome column; not {given!r}."
     )
-
-
-def seen_anywhere(columns: Sequence[Column]) -> Bools | None:
-    """The rows that have any of these outcomes; `None` if all do."""
-    present = [column.present() for column in columns]
-    masks = [mask for mask in present if mask is not None]
-    return reduce(np.logical_or, masks) if len(masks) == len(present) else None
 
 
 @dataclass(frozen=True, eq=False)

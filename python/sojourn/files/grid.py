@@ -19,7 +19,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from sojourn.data.values import as_number
+from sojourn.data.values import number_or_nan
 from sojourn.errors import DataError, listed, unknown
 from sojourn.extras import require_extra
 
@@ -215,7 +215,7 @@ def _named(body: pd.DataFrame, header: pd.Series[str], header_row: int) -> pd.Da
     grid, filled = body.take(occupied, axis=1), filled[:, occupied]
     names = [unicodedata.normalize("NFC", name) for name in header.iloc[occupied]]
     where = f"The header (row {header_row})"
-    if not np.isnan([as_number(name) for name in names]).any():
+    if not np.isnan([number_or_nan(name) for name in names]).any():
         raise DataError(
             f"{where} holds only numbers. Add a row of column names, or check sep= and skip_rows=."
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from sojourn import limits
 from sojourn._typing import Floats, Label
-from sojourn.data.design import Design
+from sojourn.data.design import Design, column_names
 from sojourn.emissions import continuous, counts
 from sojourn.emissions.base import Emission, Outcome
 from sojourn.emissions.categorical import Categorical, CategoricalOutcome, Misclassified
@@ -97,7 +97,7 @@ def model_of(structure: Structure, values: Floats) -> Model:
 
 def _require_few_parameters(count: float, design: Design | None = None) -> None:
     """Called before they are made, since a short file can describe billions."""
-    width = len(design.names) if design else 0
+    width = len(column_names(design))
     limits.require_within(count * max(width, 1), limits.PARAMETERS, "parameters")
 
 

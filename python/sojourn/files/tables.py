@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from sojourn._typing import PathLike
-from sojourn.data.evidence import as_list
-from sojourn.data.values import as_number
+from sojourn.arguments import as_list
+from sojourn.data.values import number_or_nan
 from sojourn.errors import DataError, unknown
 from sojourn.extras import require_extra
 from sojourn.files.atomic import atomic_write, require_writable
@@ -132,7 +132,7 @@ def _read_parquet(
         raise DataError(f"The file is not Parquet, or is damaged: {error}") from error
     table = _respelled(_index_as_columns(table), expect)
     if missing:
-        table = table.mask(table.isin([*missing, *map(as_number, missing)]))
+        table = table.mask(table.isin([*missing, *map(number_or_nan, missing)]))
     for name in [*text, *dates]:
         cells = Cells(table[name].astype("string").fillna(""), ())
         table[name] = cells.dates(dates[name]) if name in dates else cells.labels()

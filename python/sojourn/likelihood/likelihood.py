@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 
 from sojourn import _core
 from sojourn._typing import Bools, Floats, Ints
-from sojourn.data.column import Column
+from sojourn.data.column import Column, seen_anywhere
 from sojourn.data.grid import Grid
 from sojourn.data.panel import Panel
 from sojourn.data.spread import Spread
 from sojourn.emissions.base import Densities, Outcome
-from sojourn.emissions.table import seen_anywhere
 from sojourn.errors import DataError, ModelError
 from sojourn.likelihood.first_row import FirstRow, first_row
 from sojourn.likelihood.held import HeldEngine
@@ -33,13 +32,6 @@ class PlacedOutcome(NamedTuple):
     outcome: Outcome
     columns: list[Column]
     own: slice
-
-
-def weighted_subjects(panel: Panel) -> Panel:
-    """Without the subjects whose weight is 0."""
-    if panel.weights is None or panel.weights.all():
-        return panel
-    return panel.memo("weighted", lambda: panel.select(np.flatnonzero(panel.weights)))  # type: ignore[arg-type]
 
 
 class Likelihood(Objective):

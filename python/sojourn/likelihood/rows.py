@@ -9,10 +9,11 @@ import numpy as np
 
 from sojourn import _core
 from sojourn._typing import Bools, Codes, Floats, Ints, Label
+from sojourn.data.column import seen_anywhere
+from sojourn.data.evidence import CONTINUOUS, ENTRY
 from sojourn.data.grid import Grid, first_rows, last_rows
 from sojourn.data.panel import Panel
 from sojourn.emissions.base import Outcome
-from sojourn.emissions.table import seen_anywhere
 from sojourn.errors import DataError, listed, unknown
 from sojourn.states import StateSets, find, intersection
 from sojourn.structure.structure import Structure
@@ -98,9 +99,9 @@ class RowFacts:
         if panel.exact:
             kinds[self._enters_exactly()] = _core.ENTRY
         if panel.kinds is not None:
-            kinds[panel.kinds == 1] = _core.ENTRY
-            kinds[panel.kinds == 2] = _core.CONTINUOUS
-            kinds[(panel.kinds == 2) & self._shows_no_change()] = _core.UNCHANGED
+            kinds[panel.kinds == ENTRY] = _core.ENTRY
+            kinds[panel.kinds == CONTINUOUS] = _core.CONTINUOUS
+            kinds[(panel.kinds == CONTINUOUS) & self._shows_no_change()] = _core.UNCHANGED
         entries = np.flatnonzero((kinds == _core.ENTRY) & ~last_rows(panel))
         if len(entries):
             final = np.append(self.structure.moves.absorbing(), False)[self.forced[entries]]

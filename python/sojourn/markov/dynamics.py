@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sojourn._typing import Bools, Floats, Ints, Label
+from sojourn.arguments import as_number
 from sojourn.data.grid import STEP_TOLERANCE
 from sojourn.errors import ModelError
 from sojourn.markov.elimination import closed_classes, off_diagonal, stationary_law
 from sojourn.markov.propagation import advance
-from sojourn.parameters import as_number
 
 
 def as_times(t: ArrayLike, name: str = "t") -> Floats:

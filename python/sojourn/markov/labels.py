@@ -6,8 +6,8 @@ from typing import TypeAlias
 import numpy as np
 
 from sojourn._typing import Bools, ByState, Floats, Label
+from sojourn.arguments import as_number
 from sojourn.errors import ModelError
-from sojourn.parameters import as_number
 from sojourn.states import by_state, position
 
 StateSet: TypeAlias = Label | Iterable[Label]

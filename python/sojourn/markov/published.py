@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sojourn._typing import Floats, Label
+from sojourn.arguments import as_number
 from sojourn.errors import DataError, FitWarning, listed
 from sojourn.markov.dynamics import Dynamics
 from sojourn.markov.elimination import off_diagonal, with_row_sums
 from sojourn.markov.embedding import is_generator, logarithm
 from sojourn.markov.square import read_square
-from sojourn.parameters import as_number
 
 if TYPE_CHECKING:
     import pandas as pd

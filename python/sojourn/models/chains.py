@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from sojourn._typing import Covariates, Floats, Initial, Label
+from sojourn.arguments import as_number
 from sojourn.data.panel import Panel
 from sojourn.errors import ModelError
 from sojourn.models.model import Model
-from sojourn.parameters import as_number
 from sojourn.states import find
 from sojourn.structure.initial import InitialLaw
 from sojourn.structure.rates import RateFunction

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sojourn._typing import Floats, Label
+from sojourn._typing import Label
 from sojourn.likelihood.likelihood import Likelihood
+from sojourn.models.base import ModelBase
 from sojourn.models.partitioned import by_partition
 
 
-class Decoding(ABC):
-    @abstractmethod
-    def bound(self, data: Any, decoding: bool = False) -> tuple[Likelihood, Floats]: ...
-
+class Decoding(ModelBase):
     @by_partition
     def filter(self, data: Any) -> Any:
         """Each state's probability at each row, given that row and the subject's earlier ones.

@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from sojourn._typing import Initial
+from sojourn._typing import Initial, Signal
 from sojourn.emissions.table import EmissionTable
 from sojourn.errors import ModelError, unknown
 from sojourn.models.chains import Chain
 from sojourn.models.model import Model
-from sojourn.models.quantities.base import Signal
 from sojourn.structure.initial import InitialLaw
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sojourn._typing import Covariates, Floats
-from sojourn.data.design import Design, variables_of
-from sojourn.data.evidence import as_list
+from sojourn.arguments import as_list
+from sojourn.data.design import variables_in, variables_of
 from sojourn.data.panel import Panel
 from sojourn.data.table import Table, is_sequence, is_table
 from sojourn.data.window import LastReading, Layout, Window, table_of_one
@@ -24,28 +24,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from sojourn.models.model import Model
-
-
-class Monitoring:
-    """A model's way to an `OnlineFilter`."""
-
-    def online(
-        self,
-        subject: str | Sequence[str] | None = None,
-        time: str | None = None,
-        outcome: str | Sequence[str] | None = None,
-        **options: Any,
-    ) -> OnlineFilter:
-        """A filter for live readings, which are rows with these columns. See `OnlineFilter`.
-
-        Examples
-        --------
-        >>> chain = sj.DTMC([[0.9, 0.1], [0.2, 0.8]], initial=[0.5, 0.5])
-        >>> live = sj.HMM(chain, sj.Normal([0, 2], 1)).online()
-        >>> [live.update(y).round(2).tolist() for y in (1.0, 3.0)]
-        [[0.5, 0.5], [0.02, 0.98]]
-        """
-        return OnlineFilter(cast("Model", self), subject, time, outcome, **options)
 
 
 class _Track(NamedTuple):
@@ -116,13 +94,12 @@ class OnlineFilter:
             {"subject": subject, "time": time, "outcome": outcome, **options},
             origin if time_origin is None else _date(time_origin),
             poisson_rate,
-            of_rates=_variables(structure.moves.designs),
-            of_outcomes=_variables(own.design for own in structure.outcomes),
-            of_first_row=_variables([structure.initial.design]),
+            of_rates=variables_in(structure.moves.designs),
+            of_outcomes=variables_in(own.design for own in structure.outcomes),
+            of_first_row=variables_in([structure.initial.design]),
         )
-        self._reads_the_clock = bool(structure.moves.breaks) or time in _variables(
-            structure.designs
-        )
+        covariates = variables_in(structure.designs)
+        self._reads_the_clock = bool(structure.moves.breaks) or time in covariates
         self._states = pd.Index(model.states)
         self._tracks: dict[Hashable, _Track] = {}
 
@@ -258,10 +235,7 @@ class OnlineFilter:
         >>> live.forecast(2).round(2).to_numpy()
         array([[0.34, 0.66]])
         """
-        outlook = self._outlook(subjects, covariates)
-        chances = outlook.forecast(horizon)
-        frame = outlook.present(chances, "forecast", horizon=horizon, state=outlook.states)
-        return cast("pd.DataFrame", frame)
+        return cast("pd.DataFrame", self._outlook(subjects, covariates).forecast_table(horizon))
 
     def remaining_life(
         self, subjects: Any = None, *, up: StateSet, covariates: Covariates | None = None
@@ -306,7 +280,3 @@ def _date(given: Any) -> np.datetime64:
     if not isinstance(date, pd.Timestamp):
         raise DataError(f"time_origin= must be a date, not {given!r}.")
     return date.to_datetime64()
-
-
-def _variables(designs: Iterable[Design | None]) -> list[str]:
-    return list(dict.fromkeys(name for design in designs if design for name in design.variables))

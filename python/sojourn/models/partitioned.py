@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from sojourn._typing import Floats
 from sojourn.cluster.likelihood import DistributedLikelihood
@@ -12,14 +12,12 @@ from sojourn.cluster.panel import DistributedPanel
 from sojourn.data.panel import Panel
 from sojourn.errors import DataError
 from sojourn.likelihood.objective import Objective
-
-if TYPE_CHECKING:
-    from sojourn.models.model import Model
+from sojourn.models.base import ModelBase
 
 Decoder = TypeVar("Decoder", bound=Callable[..., Any])
 
 
-def objective(model: Model, data: Any) -> tuple[Objective, Floats]:
+def objective(model: ModelBase, data: Any) -> tuple[Objective, Floats]:
     """As `Model.bound`, wherever the data are."""
     if not isinstance(data, DistributedPanel):
         return model.bound(data)
@@ -28,7 +26,7 @@ def objective(model: Model, data: Any) -> tuple[Objective, Floats]:
     return DistributedLikelihood(structure, data, sample), values
 
 
-def _sample(model: Model, data: DistributedPanel) -> Panel:
+def _sample(model: ModelBase, data: DistributedPanel) -> Panel:
     calendar = model._calendar
     calendar.require_unit(data.time_unit)
     if calendar.differs_from(data.time_origin):
@@ -44,7 +42,7 @@ def by_partition(method: Decoder) -> Decoder:
     name = method.__name__
 
     @wraps(method)
-    def anywhere(self: Model, data: Any, *arguments: Any, **options: Any) -> Any:
+    def anywhere(self: ModelBase, data: Any, *arguments: Any, **options: Any) -> Any:
         if not isinstance(data, DistributedPanel):
             return method(self, data, *arguments, **options)
         sample = _sample(self, data)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sojourn._typing import Bools, Covariates, Floats, Ints, Label
 from sojourn.arguments import require_level
-from sojourn.data.design import single_value
+from sojourn.data.design import single_value, variables_in
 from sojourn.data.grid import first_rows
 from sojourn.data.panel import Panel
 from sojourn.errors import DataError, ModelError
@@ -54,6 +54,9 @@ class Outlook:
         return self.gather(
             lambda dynamics, laws: _mixed(laws, dynamics.transition_matrix(times), times.ndim)
         )
+
+    def forecast_table(self, horizon: ArrayLike) -> Any:
+        return self.present(self.forecast(horizon), "forecast", horizon=horizon, state=self.states)
 
     def gather(self, f: Callable[[Dynamics, Floats], Floats]) -> Floats:
         """`f` of each group's dynamics and laws, put back in the order of the cases."""
@@ -140,15 +143,6 @@ class RemainingLife:
         return self.outlook.gather(quantiles)
 
 
-def covariate_values(given: Covariates | None) -> Covariates:
-    """`covariates=` as a dict. A row of a pandas table serves too."""
-    if given is None:
-        return {}
-    if not hasattr(given, "keys") or hasattr(given, "columns"):
-        raise ModelError("Give covariates= as a dict with one value each, such as {'sex': 1}.")
-    return dict(given)
-
-
 def cases_of(panel: Panel, last: bool) -> tuple[Ints, pd.Index | None]:
     """The rows to predict from, in the order of the results, and their labels for a table."""
     if not panel.from_table:
@@ -210,7 +204,7 @@ def _mixed(laws: NDArray[Any], by_state: NDArray[Any], axis: int) -> NDArray[Any
 
 def _rate_covariates(moves: Moves, panel: Panel, rows: Ints, given: Covariates) -> Floats:
     """The designs' columns at these rows."""
-    names = dict.fromkeys(name for design in moves.designs for name in design.variables)
+    names = variables_in(moves.designs)
     table = {
         name: [single_value(given, name)] * len(rows)
         if name in given

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -11,32 +10,22 @@ from sojourn._typing import Bools, Covariates, Floats, Initial
 from sojourn.arguments import whole_number
 from sojourn.censoring import Censoring
 from sojourn.data import derived
-from sojourn.data.calendar import Calendar
-from sojourn.data.design import Design
+from sojourn.data.derived import weighted_subjects
+from sojourn.data.design import Design, variables_in
 from sojourn.data.grid import STEP_TOLERANCE
 from sojourn.data.panel import Panel, as_panel
-from sojourn.errors import ModelError, listed, unknown
-from sojourn.likelihood.likelihood import weighted_subjects
+from sojourn.errors import ModelError
 from sojourn.markov.elimination import reachable
+from sojourn.models.base import ModelBase, refuse_other_covariates, require_covariates
 from sojourn.randomness import Seed, as_rng, require_rows
 from sojourn.simulation import arguments, replica
 from sojourn.simulation.paths import Paths
 from sojourn.simulation.records import Record, Timing
 from sojourn.simulation.simulator import Simulator
-from sojourn.structure.structure import Structure
 
 
-class Simulation(ABC):
+class Simulation(ModelBase):
     """Anything that can be fitted can be simulated, once it has values."""
-
-    _structure: Structure
-    _vector: Floats | None
-    _calendar: Calendar
-
-    @abstractmethod
-    def resolved(
-        self, panel: Panel | None = None, covariates: Covariates | None = None
-    ) -> tuple[Structure, Floats]: ...
 
     def simulate(
         self,
@@ -172,13 +161,9 @@ class Simulation(ABC):
             values = structure.values
         else:
             structure, values = self.resolved()
-        needed = dict.fromkeys(name for design in structure.designs for name in design.variables)
-        if absent := [n for n in needed if n not in given and not (clock and n == "time")]:
-            raise ModelError(f"This needs covariates= with {listed(map(repr, absent), 30)}.")
-        for name in given.keys() - needed:
-            if not needed:
-                raise ModelError(f"The model has no covariates, but {name!r} was given.")
-            raise ModelError(unknown("covariate", name, needed))
+        needed = variables_in(structure.designs)
+        require_covariates([name for name in needed if not (clock and name == "time")], given)
+        refuse_other_covariates(structure, given)
         return Simulator(structure, values)
 
 

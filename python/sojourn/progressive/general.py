@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from sojourn.arguments import whole_number
+from sojourn.arguments import as_number, whole_number
 from sojourn.emissions.categorical import Categorical
 from sojourn.errors import ModelError
 from sojourn.models.chains import DTMC, Chain
 from sojourn.models.hmm import HMM
-from sojourn.parameters import as_number
 from sojourn.states import by_state, find
 
 MISSED = 0

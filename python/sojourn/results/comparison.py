@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from sojourn.arguments import whole_number
+from sojourn.data.derived import weighted_subjects
 from sojourn.data.panel import Panel, as_panel
 from sojourn.errors import DataError, ModelError
-from sojourn.likelihood.likelihood import weighted_subjects
 from sojourn.models.model import Model
 from sojourn.randomness import as_rng
 from sojourn.results.cross_validation import Candidate, cross_validate

@@ -31,7 +31,8 @@ _DECISIVE = 8.0
 
 @dataclass(frozen=True, eq=False)
 class Flatness:
-    """
+    """What the data leave undetermined.
+
     Attributes
     ----------
     status

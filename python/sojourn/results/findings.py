@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from sojourn._typing import Floats
 from sojourn.data.calendar import Calendar
+from sojourn.data.design import variables_in
 from sojourn.data.panel import NEEDS_MEMORY, Panel
 from sojourn.errors import DataError, ModelError, listed
 from sojourn.fitting.dead_ends import degenerate_states
@@ -59,7 +60,7 @@ class Computed:
             initial = replace(structure.initial, learnt_from=math.ceil(self._likelihood.n_subjects))
             structure = replace(structure, initial=initial)
         model = self._given.at(structure, self.values)
-        covariates = [name for design in structure.designs for name in design.variables]
+        covariates = variables_in(structure.designs)
         panel = self._likelihood.local.panel
         model._calendar = Calendar.of(panel, bool(structure.moves.breaks), covariates)
         return model

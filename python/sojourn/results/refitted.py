@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from sojourn._typing import Floats, Scale
-from sojourn.data.evidence import as_list
+from sojourn.arguments import as_list
 from sojourn.errors import FitWarning, ModelError
 from sojourn.models.model import Model
 from sojourn.randomness import Seed

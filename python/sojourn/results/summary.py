@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from sojourn.errors import counted
 from sojourn.results import html
 
 if TYPE_CHECKING:
@@ -42,23 +43,19 @@ def aligned(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,)) -
     ]
 
 
-def _counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
-
-
 def facts(fit: Fit) -> list[tuple[str, str]]:
     data = fit.record
     unit = f", time in {data.time_unit}" if data.time_unit else ""
     criteria = "" if data.has_sampling_weights else f"   AIC {fit.aic:.2f}   BIC {fit.bic:.2f}"
     search = f"{'converged' if fit.converged else 'NOT converged'} after "
-    search += _counted(fit.n_iter, "iteration")
+    search += counted(fit.n_iter, "iteration")
     if fit.n_starts > 1:
         search += f"; {fit.n_reached} of {fit.n_starts} starts reached this optimum"
     if fit.penalty:
         search += f"; penalty {fit.penalty:g}"
     return [
         ("Model", repr(fit.model)),
-        ("Data", f"{_counted(data.n_subjects, 'subject')}, {_counted(data.n_rows, 'row')}{unit}"),
+        ("Data", f"{counted(data.n_subjects, 'subject')}, {counted(data.n_rows, 'row')}{unit}"),
         ("Log-likelihood", f"{fit.loglik:.4f}   -2 log L {-2 * fit.loglik:.3f}{criteria}"),
         ("Search", search),
         ("Errors", "sandwich, by subject" if fit.sandwich else "observed information"),

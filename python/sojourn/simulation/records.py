@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from sojourn import _core
 from sojourn._typing import Bools, Codes, Floats, Ints, Label
+from sojourn.arguments import as_list
 from sojourn.data import derived
 from sojourn.data.column import blanked
-from sojourn.data.evidence import KINDS, Evidence, as_list
+from sojourn.data.evidence import CONTINUOUS, ENTRY, SNAPSHOT, Evidence
 from sojourn.data.grid import first_rows
 from sojourn.data.panel import Panel
 from sojourn.data.values import Factor, Values, to_values
@@ -21,8 +22,6 @@ from sojourn.errors import ModelError
 from sojourn.simulation.simulator import Jumps, Simulator
 from sojourn.states import position
 from sojourn.structure.moves import Moves
-
-SNAPSHOT, ENTRY, CONTINUOUS = range(len(KINDS))
 
 
 def state_values(codes: Codes, labels: Sequence[Label]) -> Values:

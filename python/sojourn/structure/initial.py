@@ -11,10 +11,13 @@ import numpy as np
 
 from sojourn import logit
 from sojourn._typing import Floats, Ints, Label
-from sojourn.data.design import Design
+from sojourn.arguments import as_number
+from sojourn.data.design import Design, column_names
 from sojourn.errors import ModelError
-from sojourn.parameters import Parameter, as_number, effects_on, require_laws
+from sojourn.parameters import Parameter, effects_on, require_laws
 from sojourn.states import by_state, find
+
+_MANY_SUBJECTS = 5
 
 
 def is_stationary(given: Any, states: tuple[Label, ...]) -> bool:
@@ -63,6 +66,11 @@ class InitialLaw:
     def needs_data(self) -> bool:
         return self.formula is not None and self.design is None
 
+    @property
+    def rests_on_few(self) -> bool:
+        """Whether it says only where the fitted subjects began, and not where others will."""
+        return 0 < self.learnt_from < _MANY_SUBJECTS
+
     @cached_property
     def possible(self) -> Ints:
         return np.arange(len(self.states)) if self.given is None else np.flatnonzero(self.given)
@@ -84,12 +92,12 @@ class InitialLaw:
             )
             for k in self.possible.tolist()
         ]
-        columns = list(enumerate(self.design.names)) if self.design else []
+        columns = list(enumerate(column_names(self.design)))
         return own + [effect for p in own[1:] for effect in effects_on(p, columns, p.name)]
 
     def split(self, values: Floats) -> tuple[Floats, Floats]:
         """The baseline, and the effects [state, covariate]."""
-        size, width = len(self.possible), len(self.design.names) if self.design else 0
+        size, width = len(self.possible), len(column_names(self.design))
         return values[:size], values[size:].reshape(size - 1, width)
 
     def law(self, values: Floats, x: Floats | None = None) -> Floats:

@@ -10,8 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from sojourn._typing import Bools, Floats, Ints, Label
-from sojourn.data.design import Design
-from sojourn.emissions.table import Learn
+from sojourn.data.design import Design, Learn
 from sojourn.errors import ModelError, listed
 from sojourn.markov.dynamics import Dynamics
 from sojourn.markov.elimination import with_row_sums

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from sojourn._typing import Floats, Scale
+from sojourn.arguments import as_number
 from sojourn.errors import ModelError, listed
-from sojourn.parameters import as_number
 from sojourn.scales import link
 
 

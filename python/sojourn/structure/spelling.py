@@ -13,9 +13,9 @@ import numpy as np
 
 from sojourn import limits
 from sojourn._typing import Floats, Label
-from sojourn.data.evidence import as_list
+from sojourn.arguments import as_list, as_number
 from sojourn.errors import ModelError, listed
-from sojourn.parameters import SUM_TOLERANCE, as_number, require_laws
+from sojourn.parameters import SUM_TOLERANCE, require_laws
 from sojourn.states import as_label, as_labels, by_state, position
 from sojourn.structure.moves import Moves
 from sojourn.structure.rates import Rate, RateFunction

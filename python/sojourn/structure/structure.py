@@ -13,13 +13,14 @@ import numpy as np
 
 from sojourn import limits
 from sojourn._typing import Bools, Floats, Ints, Scale
-from sojourn.data.design import Design
+from sojourn.arguments import as_number
+from sojourn.data.design import Design, Learn
 from sojourn.data.grid import first_rows, last_rows
 from sojourn.data.panel import Panel
 from sojourn.emissions.base import Outcome
-from sojourn.emissions.table import EmissionTable, Learn
+from sojourn.emissions.table import EmissionTable
 from sojourn.errors import ModelError, listed, unknown
-from sojourn.parameters import SUM_TOLERANCE, Parameter, as_number, require_in_range
+from sojourn.parameters import SUM_TOLERANCE, Parameter, require_in_range
 from sojourn.states import by_state
 from sojourn.structure.initial import InitialLaw
 from sojourn.structure.moves import Moves

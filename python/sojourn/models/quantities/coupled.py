@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sojourn import limits
-from sojourn._typing import Covariates, Floats, Initial, Label
+from sojourn._typing import Covariates, Floats, Initial, Label, Signal
 from sojourn.errors import ModelError
 from sojourn.markov.coupling import redrawn, with_held_signal
 from sojourn.markov.dynamics import Dynamics
-from sojourn.models.quantities.base import Outcomes, QuantityBase, Signal
+from sojourn.models.quantities.base import Outcomes, QuantityBase
 from sojourn.states import position
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sojourn._typing import ByState, Covariates, Floats, Initial, Label
+from sojourn.arguments import as_number
 from sojourn.errors import ModelError, unknown
 from sojourn.markov import embedding
 from sojourn.markov.dynamics import Dynamics
@@ -15,7 +16,6 @@ from sojourn.markov.elimination import off_diagonal
 from sojourn.markov.labels import StateSet, amounts, members
 from sojourn.markov.system import System
 from sojourn.models.quantities.base import QuantityBase
-from sojourn.parameters import as_number
 from sojourn.states import position
 
 GeneratorMethod: TypeAlias = Literal["logarithm", "euler"]

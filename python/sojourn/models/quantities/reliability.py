@@ -6,15 +6,15 @@ from typing import TypedDict, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sojourn._typing import Covariates, Floats, Initial
+from sojourn._typing import Covariates, Floats, Initial, Signal
+from sojourn.arguments import as_number
 from sojourn.data.grid import STEP_TOLERANCE
 from sojourn.errors import ModelError, unknown
 from sojourn.markov.coupling import with_fresh_signal, with_held_signal
 from sojourn.markov.dynamics import as_times
 from sojourn.markov.labels import StateSet, members
 from sojourn.markov.system import System, ratio
-from sojourn.models.quantities.base import Outcomes, QuantityBase, Signal
-from sojourn.parameters import as_number
+from sojourn.models.quantities.base import Outcomes, QuantityBase
 
 
 class Conditions(TypedDict, total=False):
