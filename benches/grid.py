@@ -3,8 +3,8 @@
 from itertools import product
 from statistics import geometric_mean
 
-from peers import PEERS
-from race import ITERATIONS, LEVELS, OPERATIONS, race
+from peers import ITERATIONS, PEERS
+from race import LEVELS, OPERATIONS, race
 from timing import figure, print_table, ratio
 from workloads import LAYOUTS, standard
 

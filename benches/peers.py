@@ -16,11 +16,14 @@ import sojourn as sj
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from reference import hmm as plain
 
+ITERATIONS = 3
+
 
 class Peer:
     name: str
     trial_rows = 20_000
     """Enough to tell whether it could be the fastest."""
+    trial_iterations = ITERATIONS
 
     @staticmethod
     def can_run(work: Workload) -> bool:
@@ -226,6 +229,8 @@ class PlainPython(Peer):
 
     name = "plain Python"
     trial_rows = 300
+    trial_iterations = 1
+    """On so few rows, more would collapse some states, and it has no floor on their spread."""
 
     @staticmethod
     def can_run(work: Workload) -> bool:

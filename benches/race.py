@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from peers import PEERS, Numba, Sojourn
+from peers import ITERATIONS, PEERS, Numba, Sojourn
 from timing import figure, ratio, side_by_side
 from workloads import Workload
 
@@ -17,7 +17,6 @@ OPERATIONS = {
     "viterbi": "Viterbi",
     "smooth": "Smoothing",
 }
-ITERATIONS = 3
 LEVELS = [level for level in _core.simd_levels() if level in ("avx512", "avx2")] or [
     _core.simd_levels()[0]
 ]
@@ -41,9 +40,9 @@ class Result(NamedTuple):
         return f"**{ratio(self.speedup())}** ({figure(self.ours[LEVELS[0]])}{peer})"
 
 
-def job(library: object, operation: str) -> Callable[[], np.ndarray]:
+def job(library: object, operation: str, iterations: int = ITERATIONS) -> Callable[[], np.ndarray]:
     method = getattr(library, operation)
-    return partial(method, ITERATIONS) if operation == "baum_welch" else method
+    return partial(method, iterations) if operation == "baum_welch" else method
 
 
 def require_agreement(operation: str, ours: np.ndarray, theirs: np.ndarray, peer: str) -> None:
@@ -55,20 +54,20 @@ def require_agreement(operation: str, ours: np.ndarray, theirs: np.ndarray, peer
 
 
 def race(work: Workload, operation: str) -> Result:
-    def per_row(seconds: float, rows: int) -> float:
-        return 1e9 * seconds / rows / (ITERATIONS if operation == "baum_welch" else 1)
+    def per_row(seconds: float, rows: int, iterations: int = ITERATIONS) -> float:
+        return 1e9 * seconds / rows / (iterations if operation == "baum_welch" else 1)
 
-    def checked(peer: type, part: Workload, ours: np.ndarray) -> Callable[[], np.ndarray]:
-        theirs = job(peer(part), operation)
-        require_agreement(operation, ours, theirs(), peer.name)
+    def checked(peer: type, part: Workload, iterations: int) -> Callable[[], np.ndarray]:
+        ours, theirs = (job(each(part), operation, iterations) for each in (Sojourn, peer))
+        require_agreement(operation, ours(), theirs(), peer.name)
         return theirs
 
     trials = {}
     for peer in PEERS:
         if hasattr(peer, operation) and peer.can_run(work):
-            part = work.head(peer.trial_rows)
-            theirs = checked(peer, part, job(Sojourn(part), operation)())
-            trials[peer] = per_row(side_by_side({peer: theirs}, rounds=2)[peer], len(part.y))
+            part, iterations = work.head(peer.trial_rows), peer.trial_iterations
+            took = side_by_side({peer: checked(peer, part, iterations)}, rounds=2)[peer]
+            trials[peer] = per_row(took, len(part.y), iterations)
 
     run = job(Sojourn(work), operation)
 
@@ -76,8 +75,10 @@ def race(work: Workload, operation: str) -> Result:
         _core.set_simd_level(level)
         run()
 
-    answer, limit = run(), _CONTENDING * min(trials.values())
-    contenders = {p.name: checked(p, work, answer) for p, took in trials.items() if took <= limit}
+    limit = _CONTENDING * min(trials.values())
+    contenders = {
+        p.name: checked(p, work, ITERATIONS) for p, took in trials.items() if took <= limit
+    }
     times = side_by_side({level: partial(at_level, level) for level in LEVELS[::-1]} | contenders)
     times = {name: per_row(seconds, len(work.y)) for name, seconds in times.items()}
     return Result(

@@ -14,96 +14,26 @@ from scipy import stats
 
 import sojourn as sj
 from engine_cases import (
-    FAMILIES,
-    Case,
     Outcome,
     by_enumeration,
-    by_recursion,
-    path_score,
     random_case,
     random_chain,
     random_outcome,
 )
+from engine_checks import (
+    LEFT_TO_RIGHT,
+    check,
+    check_gradient,
+    differences,
+    every_level,
+    from_matrix,
+    limits,
+    normal,
+    seen,
+    sticky,
+)
 from sojourn import _core
 from sojourn.errors import DataError, ModelError
-
-
-@pytest.fixture(autouse=True)
-def _restore_settings():
-    threads = _core.threads()
-    yield
-    _core.set_simd_level(os.environ.get("SOJOURN_SIMD") or _core.simd_levels()[0])
-    _core.set_threads(threads)
-
-
-def every_level():
-    for level in _core.simd_levels():
-        _core.set_simd_level(level)
-        yield level
-
-
-def check(case, oracle=by_recursion, block=None, initial=None, tol=1e-10):
-    """Compares every output by row and by subject, on every SIMD level."""
-    engine, inputs = case.engine(), (case.values, block, initial)
-    subjects = list(case.subjects(*inputs))
-    answers = [oracle(subject) for subject in subjects]
-    logliks = np.array([answer[0] for answer in answers])
-    total = logliks.sum() if case.weights is None else logliks @ case.weights
-    for _ in every_level():
-        assert_allclose(engine.subject_logliks(*inputs), logliks, rtol=tol, atol=tol)
-        assert_allclose([engine.loglik(*inputs), engine.score(*inputs)[0]], total, tol, tol)
-        assert_allclose(engine.smooth(*inputs), np.vstack([a[1] for a in answers]), atol=tol)
-        if oracle is by_recursion:
-            assert_allclose(engine.filter(*inputs), np.vstack([a[3] for a in answers]), atol=tol)
-        paths = np.split(engine.viterbi(*inputs), case.offsets[1:-1])
-        for subject, path, answer in zip(subjects, paths, answers, strict=True):
-            if np.isfinite(answer[0]):
-                assert_allclose(path_score(subject, path), answer[2], rtol=tol, atol=tol)
-            else:
-                assert (path == -1).all()
-
-
-def differences(function, point, step=1e-5):
-    """Central differences, with steps in proportion to the entries."""
-    gradient = np.zeros(point.shape)
-    for k in np.ndindex(point.shape):
-        nudge = np.zeros(point.shape)
-        nudge[k] = step * (point[k] if 0 < point[k] < 1e-3 else max(abs(point[k]), 0.05))
-        gradient[k] = (function(point + nudge) - function(point - nudge)) / (2 * nudge[k])
-    return gradient
-
-
-def check_gradient(case, tol=1e-5):
-    engine, values = case.engine(), case.values
-    expected = differences(engine.loglik, values)
-    for _ in every_level():
-        assert_allclose(engine.score(values)[1], expected, rtol=tol, atol=tol)
-
-
-def normal(y, means, sd=1.0):
-    values = np.append(means, np.full(len(means), sd))
-    return Outcome(
-        "normal", np.asarray(y, float), list(range(len(means))), np.empty((len(y), 0)), values
-    )
-
-
-def from_matrix(matrix, initial, lengths, *outcomes, discrete=True, **options):
-    matrix = np.asarray(matrix, float)
-    moves = [(int(i), int(j)) for i, j in np.argwhere(matrix)]
-    values = np.append(matrix[matrix > 0], initial)
-    return Case(lengths, len(matrix), discrete, moves, values, outcomes=list(outcomes), **options)
-
-
-def seen(states, d):
-    codes = np.asarray(states, np.int32)
-    return Outcome("allowed", codes, [], None, np.empty(0), np.eye(d, dtype=bool))
-
-
-def limits(values, floor=0.0):
-    return np.arange(len(values)), np.full(len(values), floor)
-
-
-LEFT_TO_RIGHT = [[0.999, 0.001, 0], [0, 0.999, 0.001], [0, 0, 1]]
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -153,14 +83,6 @@ def test_a_hundred_states_with_few_moves(discrete, gap):
     y = 50 + np.random.default_rng(2).normal(size=9).cumsum()
     outcome = normal(y, np.arange(100.0), 2.0)
     check(from_matrix(matrix, np.full(100, 0.01), [5, 4], outcome, discrete=discrete, gaps=gap))
-
-
-def sticky(rng, lengths, d, stay, apart):
-    rows = sum(lengths)
-    path = rng.integers(d, size=rows)[np.cumsum(rng.random(rows) > stay) % rows]
-    matrix = stay * np.eye(d) + (1 - stay) * rng.dirichlet(np.full(d, 5), d)
-    outcome = normal(apart * path + rng.normal(size=rows), apart * np.arange(d))
-    return from_matrix(matrix, np.full(d, 1 / d), lengths, outcome)
 
 
 @pytest.mark.parametrize("lengths", [[2500], [700, 3, 1300, 40, 513]])
@@ -332,77 +254,6 @@ def test_no_probability_exceeds_one():
     for _ in every_level():
         engine = case.engine()
         assert engine.smooth(case.values).max() == engine.filter(case.values).max() == 1
-
-
-def test_one_step_is_baum_welch():
-    case = sticky(np.random.default_rng(7), [40, 25, 1], 3, 0.7, 1.5)
-    y, pairs, posteriors = case.outcomes[0].y, np.zeros((3, 3)), []
-    for subject in case.subjects(case.values):
-        _, smoothed, _, filtered = by_recursion(subject)
-        posteriors.append(smoothed)
-        for matrix, alpha, later in zip(np.exp(subject[1]), filtered, smoothed[1:], strict=False):
-            pairs += alpha[:, None] * matrix * later / (alpha @ matrix)
-    weights = np.vstack(posteriors)
-    means = y @ weights / weights.sum(0)
-    sds = np.sqrt((weights * (y[:, None] - means) ** 2).sum(0) / weights.sum(0))
-    initial = np.mean([smoothed[0] for smoothed in posteriors], 0)
-    expected = np.concatenate([(pairs / pairs.sum(1)[:, None]).ravel(), initial, means, sds])
-
-    engine, values = case.engine(), case.values
-    stepped, *rest = engine.em(values, *limits(values), 1, 0.0, False)
-    assert_allclose(stepped, expected, rtol=1e-10)
-    assert rest == [None, 1, False]
-    assert_array_equal(
-        engine.maximise(values, engine.statistics(values)[1], *limits(values)), stepped
-    )
-    counts = np.concatenate([pairs.ravel(), 3 * initial, weights.sum(0), 2 * weights.sum(0)])
-    assert_allclose(engine.score(values)[2], counts, rtol=1e-10)
-
-
-@pytest.mark.parametrize("family", FAMILIES[:4])
-@pytest.mark.parametrize("discrete", [False, True])
-def test_em_climbs_to_where_the_gradient_vanishes(family, discrete):
-    rng = np.random.default_rng(8)
-    case = random_chain(rng, [30] * 20, 2, discrete)
-    case.gaps = rng.integers(1, 3, 600).astype(float)
-    hints = np.where(rng.random(600) < 0.5, np.cumsum(rng.random(600) < 0.2) % 2, -1)
-    case.outcomes = [seen(hints, 2), random_outcome(rng, family, 600, 2, every_state=True)]
-    engine, values = case.engine(), case.values
-    steps = [engine.em(values, *limits(values), n, 0.0, False)[0] for n in range(8)]
-    assert (np.diff([engine.loglik(step) for step in steps]) > 0).all()
-
-    plain, quick = (engine.em(values, *limits(values), 2000, 1e-9, fast) for fast in (False, True))
-    assert quick[2] < plain[2]
-    for best, loglik, _, converged in (plain, quick):
-        assert converged
-        assert loglik == pytest.approx(engine.loglik(best), abs=1e-10)
-        assert loglik == pytest.approx(plain[1], abs=1e-7)
-        free = np.ones(len(best), bool)
-        free[len(case.moves) : len(case.chain_values)] = False
-        free[len(case.chain_values) :] = family != "categorical"
-        assert_allclose(engine.score(best)[1][free], 0, atol=5e-3)
-
-
-@pytest.mark.parametrize("accelerate", [False, True])
-def test_em_keeps_held_values_ratios_and_floors(accelerate):
-    rng = np.random.default_rng(9)
-    case = random_chain(rng, [50] * 6, 3, discrete=False)
-    case.outcomes = sticky(rng, [300], 3, 0.8, 3).outcomes
-    values = case.values
-    groups, floors = limits(values)
-    groups[[1, 6, 9]], groups[3], floors[12] = -1, groups[2], 1.5
-    values[12] = 2
-    best = case.engine().em(values, groups, floors, 500, 1e-8, accelerate)[0]
-    assert_array_equal(best[[1, 6, 9]], values[[1, 6, 9]])
-    assert_allclose([best[2] / best[3], best[6:9].sum(), best[12]], [values[2] / values[3], 1, 1.5])
-    assert best[2] != values[2]
-
-
-def test_em_with_a_large_mean_and_a_state_without_weight():
-    y = 1e9 + np.random.default_rng(10).normal(size=200)
-    case = from_matrix(np.eye(2), [1, 0], [200], normal(y, [1e9 + 3, 1e9 - 2]))
-    best = case.engine().em(case.values, *limits(case.values), 2, 0.0, False)[0]
-    assert_allclose(best[4:] - [1e9, 1e9, 0, 0], [(y - 1e9).mean(), -2, y.std(), 1], atol=2e-7)
 
 
 def test_a_poisson_mean_of_zero_allows_only_zeros():
