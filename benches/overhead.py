@@ -38,7 +38,7 @@ def small_job() -> list[str]:
     def ours() -> sj.Fit:
         return model.fit(work.y, method="em", max_iter=20, tol=0)
 
-    require_agreement("baum_welch", ours().model.transition_matrix(1), jobs["log"](), "hmmlearn")
+    require_agreement("baum_welch", ours().model.transition_matrix(1), jobs["log"](), Hmmlearn)
     times = side_by_side(jobs | {"ours": ours}, rounds=500)
     name = "20 iterations on 31 points, from a bare array"
     return row(name, times.pop("ours"), "hmmlearn's faster mode", min(times.values()))
@@ -59,7 +59,7 @@ def interfaces() -> list[list[str]]:
         return fitted.model.transition_matrix(1)
 
     for source in panels:
-        require_agreement("baum_welch", fit(source), expected, peer.name)
+        require_agreement("baum_welch", fit(source), expected, type(peer))
     built = side_by_side(panels | {"peer": partial(peer.baum_welch, 1)})
     fits = {source: partial(fit, source) for source in panels}
     fitted = side_by_side(fits | {"peer": partial(peer.baum_welch, 10)})

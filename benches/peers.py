@@ -24,6 +24,7 @@ class Peer:
     trial_rows = 20_000
     """Enough to tell whether it could be the fastest."""
     trial_iterations = ITERATIONS
+    tolerance = 1e-6
 
     @staticmethod
     def can_run(work: Workload) -> bool:
@@ -155,6 +156,8 @@ class Dynamax(Peer):
     """Its inference functions, compiled and mapped over sequences, and a plain M-step."""
 
     name = "dynamax"
+    tolerance = 1e-3
+    """Its smoother takes a predicted probability below 1e-8 for 0."""
 
     @staticmethod
     def can_run(work: Workload) -> bool:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from peers import ITERATIONS, PEERS, Numba, Sojourn
+from peers import ITERATIONS, PEERS, Numba, Peer, Sojourn
 from timing import figure, ratio, side_by_side
 from workloads import Workload
 
@@ -45,12 +45,14 @@ def job(library: object, operation: str, iterations: int = ITERATIONS) -> Callab
     return partial(method, iterations) if operation == "baum_welch" else method
 
 
-def require_agreement(operation: str, ours: np.ndarray, theirs: np.ndarray, peer: str) -> None:
+def require_agreement(
+    operation: str, ours: np.ndarray, theirs: np.ndarray, peer: type[Peer]
+) -> None:
     if operation == "viterbi":
         # Paths that tie may differ.
-        assert np.mean(ours != theirs) < 0.01, f"{peer} finds another path"
+        assert np.mean(ours != theirs) < 0.01, f"{peer.name} finds another path"
     else:
-        np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-6, err_msg=peer)
+        np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=peer.tolerance, err_msg=peer.name)
 
 
 def race(work: Workload, operation: str) -> Result:
@@ -59,7 +61,7 @@ def race(work: Workload, operation: str) -> Result:
 
     def checked(peer: type, part: Workload, iterations: int) -> Callable[[], np.ndarray]:
         ours, theirs = (job(each(part), operation, iterations) for each in (Sojourn, peer))
-        require_agreement(operation, ours(), theirs(), peer.name)
+        require_agreement(operation, ours(), theirs(), peer)
         return theirs
 
     trials = {}
