@@ -100,11 +100,15 @@ impl Block {
     }
 }
 
-/// All that [`Block::read`] would find in a sequence that fits a window, as a number from 1.
+/// All that [`Block::read`] would find in looks that fit a window, as a number from 1.
 #[inline(always)]
 fn summary<S: Simd>(simd: S, bytes: &[u8], length: usize) -> Option<u64> {
-    let window = bytes.first_chunk().filter(|_| length <= WINDOW)?;
-    let (block, proper) = Block::of_window(simd, window, length);
+    let only_padding = |rest: &[u8]| rest.iter().fold(PADDING, |all, look| all & look) == PADDING;
+    let window = bytes.first_chunk()?;
+    if length > WINDOW && !only_padding(&bytes[WINDOW..length]) {
+        return None;
+    }
+    let (block, proper) = Block::of_window(simd, window, length.min(WINDOW));
     let append = |key: u32, length: u32| key << 6 | length;
     let lengths = block.lengths().into_iter().fold(0, append);
     Some(u64::from(lengths) << 32 | u64::from(1 << 16 | proper << 8 | u32::from(window[0])))
