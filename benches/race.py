@@ -1,12 +1,13 @@
 """One operation on one workload: sojourn against the fastest peer, at the same answer."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from peers import ITERATIONS, PEERS, Numba, Peer, Sojourn
-from timing import figure, ratio, side_by_side
+from timing import figure, ratio, seconds, side_by_side
 from workloads import Workload
 
 from sojourn import _core
@@ -22,7 +23,7 @@ LEVELS = [level for level in _core.simd_levels() if level in ("avx512", "avx2")]
 ]
 """The best instruction set, and AVX2 as well where that is AVX-512."""
 _CONTENDING = 1.5
-"""A peer runs the whole workload if its trial took at most so many times the quickest."""
+"""A peer runs the whole workload if its trial took at most so many times the quickest whole run."""
 
 
 class Result(NamedTuple):
@@ -56,8 +57,8 @@ def require_agreement(
 
 
 def race(work: Workload, operation: str) -> Result:
-    def per_row(seconds: float, rows: int, iterations: int = ITERATIONS) -> float:
-        return 1e9 * seconds / rows / (iterations if operation == "baum_welch" else 1)
+    def per_row(took: float, rows: int, iterations: int = ITERATIONS) -> float:
+        return 1e9 * took / rows / (iterations if operation == "baum_welch" else 1)
 
     def checked(peer: type, part: Workload, iterations: int) -> Callable[[], np.ndarray]:
         ours, theirs = (job(each(part), operation, iterations) for each in (Sojourn, peer))
@@ -77,12 +78,13 @@ def race(work: Workload, operation: str) -> Result:
         _core.set_simd_level(level)
         run()
 
-    limit = _CONTENDING * min(trials.values())
-    contenders = {
-        p.name: checked(p, work, ITERATIONS) for p, took in trials.items() if took <= limit
-    }
+    contenders, quickest = {}, math.inf
+    for peer in sorted(trials, key=trials.get):
+        if trials[peer] <= _CONTENDING * quickest:
+            contenders[peer.name] = theirs = checked(peer, work, ITERATIONS)
+            quickest = min(quickest, per_row(seconds(theirs), len(work.y)))
     times = side_by_side({level: partial(at_level, level) for level in LEVELS[::-1]} | contenders)
-    times = {name: per_row(seconds, len(work.y)) for name, seconds in times.items()}
+    times = {name: per_row(took, len(work.y)) for name, took in times.items()}
     return Result(
         {level: times[level] for level in LEVELS},
         {peer.name: times.get(peer.name, took) for peer, took in trials.items()},
