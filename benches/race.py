@@ -83,7 +83,8 @@ def race(work: Workload, operation: str) -> Result:
         if trials[peer] <= _CONTENDING * quickest:
             contenders[peer.name] = theirs = checked(peer, work, ITERATIONS)
             quickest = min(quickest, per_row(seconds(theirs), len(work.y)))
-    times = side_by_side({level: partial(at_level, level) for level in LEVELS[::-1]} | contenders)
+    jobs = {level: partial(at_level, level) for level in LEVELS[::-1]} | contenders
+    times = side_by_side(jobs, rounds=30, budget=3.5)
     times = {name: per_row(took, len(work.y)) for name, took in times.items()}
     return Result(
         {level: times[level] for level in LEVELS},
