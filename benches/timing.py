@@ -33,7 +33,10 @@ def side_by_side(
         if done >= 2 and time.perf_counter() > deadline:
             break
         for name, job in jobs.items():
-            best[name] = min(best[name], seconds(job))
+            took = seconds(job)
+            best[name] = min(best[name], took)
+            # JAX frees its buffers on another thread, which would be charged to the next job.
+            time.sleep(min(took / 6, 0.3))
     return best
 
 
