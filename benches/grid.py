@@ -43,7 +43,10 @@ def main() -> None:
             "cells are at 2x or more.\n"
         )
 
-    print("Baum-Welch on many Normal sequences, in nanoseconds a row and iteration:\n")
+    print(
+        "Baum-Welch on many Normal sequences, in nanoseconds a row and iteration. A peer far "
+        "behind is timed on its trial alone.\n"
+    )
     row = [results["baum_welch", "Normal", "many", states] for states in STATES]
     names = [peer.name for peer in PEERS if peer.name in row[0].peers]
     print_table(

@@ -79,7 +79,8 @@ def main() -> None:
     ]
     print(
         "The hidden models run 3 Baum-Welch iterations from arrays. The other is a default fit, "
-        'from data frame to standard errors. "Added" is the peak beyond the imports and the data.\n'
+        'from data frame to standard errors. "Added" is the peak beyond the imports and the data. '
+        "hmmlearn takes one sequence at a time, while a `Panel` keeps its own copies of all.\n"
     )
     print_table(
         ["Fit", "Rows", "Seconds", "Added MiB", "Peak MiB"],

@@ -26,7 +26,6 @@ SECTIONS = {
     "reliability": "Reliability curves",
     "cluster": "Dask",
     "inspections": "Accuracy of the generator's estimators",
-    "interval_coverage": "Coverage of the intervals",
 }
 PARALLEL = {"threads", "cluster"}
 PACKAGES = ["numpy", "hmmlearn", "deeptime", "dynamax", "jax", "numba", "quantecon"]
